@@ -1,0 +1,17 @@
+weftincludedir = $(includedir)/weft
+weftinclude_HEADERS = \
+	%D%/weft/inspect.h \
+	%D%/weft/transport.hpp \
+	%D%/weft/types.h \
+	%D%/weft/weft.h
+
+transportincludedir = $(includedir)/weft/transport
+transportinclude_HEADERS = \
+	%D%/weft/transport/cost.hpp \
+	%D%/weft/transport/gate.hpp \
+	%D%/weft/transport/iface.hpp \
+	%D%/weft/transport/machine.hpp \
+	%D%/weft/transport/memory.hpp \
+	%D%/weft/transport/module.hpp \
+	%D%/weft/transport/parcel.hpp \
+	%D%/weft/transport/status.hpp

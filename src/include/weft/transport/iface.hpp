@@ -1,0 +1,249 @@
+// Domains, ifaces and endpoints: the part of a transport that moves bytes.
+//
+// Two workers meet in three steps, the same on both sides, whoever began:
+//   1. `Iface::accept_peer` makes this side's endpoint and writes an offer.   (service thread)
+//   2. `Endpoint::connect` reads the other side's offer and proves the path.  (service thread)
+//   3. `Endpoint::activate` hands the endpoint to the worker.                 (worker)
+// An endpoint that was never activated may be destroyed on the service thread.
+#pragma once
+
+#include <weft/transport/cost.hpp>
+#include <weft/transport/gate.hpp>
+#include <weft/transport/memory.hpp>
+#include <weft/transport/parcel.hpp>
+#include <weft/transport/status.hpp>
+
+#include <sys/types.h>
+
+#include <array>
+#include <cstdint>
+#include <limits>
+#include <memory>
+#include <span>
+
+namespace weft {
+
+/// A set of the things that a transport does natively.
+using Operations = std::uint32_t;
+inline constexpr Operations can_put = 1U << 0;
+inline constexpr Operations can_get = 1U << 1;
+/// Short messages, reliable and in order.
+inline constexpr Operations can_message = 1U << 2;
+/// `RemoteMemory::mapped` points to the peer's host memory.
+inline constexpr Operations can_map = 1U << 3;
+/// `Endpoint::lend` and `Endpoint::borrow`.
+inline constexpr Operations can_lend = 1U << 4;
+
+inline constexpr std::size_t max_message_header = 56;
+
+struct Capabilities {
+    Operations operations = 0;
+    /// For put and get. Messages carry host memory.
+    MemoryKinds local_kinds = 0;
+    MemoryKinds remote_kinds = 0;
+    /// Limits of one put or get call.
+    std::size_t max_segment_length = std::numeric_limits<std::size_t>::max();
+    std::size_t max_segments = std::numeric_limits<std::size_t>::max();
+    /// Put and get end only while the target's worker polls.
+    bool target_polls = false;
+    /// Of one message; at least 1 KiB.
+    std::size_t max_payload = 0;
+    /// Typical costs. `Iface::estimate` may know better for a given pair of buffers.
+    Cost transfer_cost;
+    Cost message_cost;
+};
+
+/// Memory of this process that peers are to reach.
+struct MemoryRange {
+    std::byte* address = nullptr;
+    std::size_t length = 0;
+    MemoryInfo memory;
+    bool writable = true;
+    /// For shared memory: the file behind it, and where in that file `address` lies.
+    int file = -1;
+    std::uint64_t file_offset = 0;
+};
+
+/// What is known of a peer that has proved its identity.
+struct PeerInfo {
+    /// Random, and different for every context there has ever been.
+    std::array<std::uint8_t, 16> context{};
+    /// It answered on a Unix socket, so parcels can carry descriptors.
+    bool neighbour = false;
+    bool same_process = false;
+    bool same_worker = false;
+    /// As the kernel numbers it for this process; 0 if it has no number here. It proves nothing.
+    pid_t process = 0;
+};
+
+/// A range that a domain has opened to peers. It is destroyed when no peer can reach it any more.
+class Registration : Immovable {
+public:
+    virtual ~Registration() = default;
+    /// Writes what one peer needs for `Domain::import_memory`.
+    virtual Status export_to(const PeerInfo& peer, Parcel& parcel) = 0;
+    /// Peers should drop their imports before the memory is freed, so Weft waits briefly for that.
+    [[nodiscard]] virtual bool importers_close_first() const { return false; }
+};
+
+/// A peer's range, as one worker reaches it. The worker uses it only inside the range's gate. It is
+/// destroyed on any thread, once that gate is closed and drained: so work that waits for its turn
+/// must keep the gate and plain addresses, never this object.
+class RemoteMemory : Immovable {
+public:
+    virtual ~RemoteMemory() = default;
+    /// With `can_map`: the range's first byte.
+    std::byte* mapped = nullptr;
+};
+
+/// What the owner says of a range.
+struct RemoteRange {
+    std::uint64_t length = 0;
+    MemoryInfo memory;
+    bool writable = true;
+};
+
+/// A put or get. Ranges and rights have been checked, and the caller is inside the gate.
+struct Transfer {
+    std::span<const Segment> segments; ///< None is empty. Valid until completion.
+    MemoryInfo local;
+    RemoteMemory* remote = nullptr;
+    /// Valid until completion. An access that outlasts the call needs `Gate::launch`, and one that
+    /// begins after it must enter again.
+    Gate* gate = nullptr;
+    /// More transfers follow at once, so this one may wait for the next call or `progress`.
+    bool more = false;
+};
+
+/// Describes a buffer to the peer for one operation, within a message.
+struct Loan {
+    std::uint32_t length = 0;
+    std::array<std::byte, 156> bytes;
+
+    [[nodiscard]] Bytes view() const { return {bytes.data(), length}; }
+};
+
+/// Takes the messages of one endpoint.
+class MessageSink {
+public:
+    /// The bytes are valid during the call, and the peer may still be able to change them. False
+    /// means "not now": the same message comes again on a later `progress`. It may send.
+    virtual bool receive(std::uint8_t type, Bytes header, Bytes payload) = 0;
+    /// The path has broken, or the peer sent nonsense. Nothing more comes.
+    virtual void broken(Status why) = 0;
+
+protected:
+    ~MessageSink() = default;
+};
+
+/// Leads from an iface to one peer's. Calls return success (done), pending, again or an error.
+/// It is destroyed with nothing pending, unless the whole worker is going.
+class Endpoint : Immovable {
+public:
+    virtual ~Endpoint() = default;
+
+    /// WEFT_ERR_UNSUPPORTED means that this transport is not for such a peer. Any other error is an
+    /// obstruction, of which the user may be warned.
+    virtual Status connect(Parcel& offer) = 0;
+
+    virtual void activate(MessageSink& /*sink*/) {}
+
+    /// The iface's operations that do not work with this peer.
+    [[nodiscard]] virtual Operations lacks() const { return 0; }
+
+    /// Called, inside the gate, before the first transfer between this kind of local buffer and the
+    /// range. An error rules out this path for that pair, and the selector takes the next.
+    virtual Status prepare(RemoteMemory& /*remote*/, MemoryInfo /*local*/) { return {}; }
+
+    /// A put is complete when its data is visible at the target.
+    virtual Status transfer(Direction /*direction*/, const Transfer& /*transfer*/,
+                            Completion& /*completion*/) {
+        return unsupported();
+    }
+
+    /// Copies a message out; never pending. After again, the iface wakes its worker once there is
+    /// room. The header has at most `max_message_header` bytes.
+    virtual Status send(std::uint8_t /*type*/, Bytes /*header*/, Bytes /*payload*/) {
+        return unsupported();
+    }
+
+    /// Describes an unregistered buffer, without allocating once warm. An error means that this
+    /// buffer cannot be lent.
+    virtual Status lend(const MemoryRange& /*range*/, Loan& /*loan*/) { return unsupported(); }
+
+    /// Opens the peer's loan, ready for transfers with `local`, until `give_back`.
+    virtual Result<RemoteMemory*> borrow(Bytes /*loan*/, const RemoteRange& /*range*/,
+                                         MemoryInfo /*local*/) {
+        return unsupported();
+    }
+    virtual void give_back(RemoteMemory& /*borrowed*/) {}
+
+    /// The peer has gone: delivers the messages that it sent before. False if the sink refused one,
+    /// or more may yet come; then it is called again.
+    virtual bool drain() { return true; }
+
+    /// Ends all pending work soon, with this status unless it has succeeded.
+    virtual void abort(const Status& /*why*/) {}
+
+private:
+    static Status unsupported() {
+        return Status::error(WEFT_ERR_UNSUPPORTED, "the transport does not have this operation");
+    }
+};
+
+/// A question for `Iface::estimate`. The kinds are among those in the capabilities.
+struct PathQuery {
+    Direction direction = Direction::put;
+    MemoryInfo local;
+    MemoryInfo remote;
+    /// The very range, if the question is about one and it could be imported.
+    const RemoteMemory* imported = nullptr;
+};
+
+/// A device, opened by one worker. Only `accept_peer` is called from another thread.
+class Iface : Immovable {
+public:
+    virtual ~Iface() = default;
+
+    /// Errors mean what they mean for `Endpoint::connect`.
+    virtual Result<std::unique_ptr<Endpoint>> accept_peer(const PeerInfo& peer, Parcel& offer) = 0;
+
+    /// The cost of a put or get, or why it cannot be done.
+    virtual Estimate estimate(const PathQuery& query) = 0;
+
+    /// Whether `progress`, `descriptor` and `arm` do anything.
+    [[nodiscard]] virtual bool needs_progress() const { return false; }
+
+    /// Returns how many things it did. When idle, its cost must not grow with the peers.
+    virtual unsigned progress() { return 0; }
+
+    /// Becomes readable after `arm`, when there is work; or -1.
+    [[nodiscard]] virtual int descriptor() const { return -1; }
+
+    /// The worker is about to sleep. Returns for how long it may; zero if there is work.
+    virtual Duration arm() { return forever; }
+};
+
+/// A device, opened by one context. Thread-safe; it outlives all that it has made.
+class Domain : Immovable {
+public:
+    virtual ~Domain() = default;
+
+    [[nodiscard]] virtual const Capabilities& capabilities() const = 0;
+
+    /// `copier` is the worker's, which outlives the iface; null if there is no GPU driver.
+    virtual Result<std::unique_ptr<Iface>> open_iface(Copier* copier) = 0;
+
+    /// Called when a peer first looks up a range of one of the `remote_kinds`. An error here, in
+    /// `export_to` or in `import_memory` is an obstruction: its text should name the remedy.
+    virtual Result<std::unique_ptr<Registration>> register_memory(const MemoryRange& range) = 0;
+
+    /// On the service thread. What is slow, or depends on the local buffer, waits for `prepare`.
+    virtual Result<std::unique_ptr<RemoteMemory>>
+    import_memory(const PeerInfo& peer, const RemoteRange& range, Parcel& parcel) = 0;
+
+    /// Called about once a second on the service thread, to drop what has been idle.
+    virtual void sweep() {}
+};
+
+} // namespace weft

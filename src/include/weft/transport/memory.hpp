@@ -1,0 +1,155 @@
+// Kinds of memory, and the interface behind which a module hides a GPU's driver.
+#pragma once
+
+#include <weft/transport/cost.hpp>
+#include <weft/transport/gate.hpp>
+#include <weft/transport/machine.hpp>
+#include <weft/transport/status.hpp>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+namespace weft {
+
+/// A set of memory kinds.
+using MemoryKinds = std::uint32_t;
+
+constexpr MemoryKinds kind_bit(weft_memory_kind kind) {
+    return MemoryKinds{1} << static_cast<unsigned>(kind);
+}
+
+inline constexpr MemoryKinds host_kinds =
+    kind_bit(WEFT_MEMORY_HOST) | kind_bit(WEFT_MEMORY_SHARED) | kind_bit(WEFT_MEMORY_PINNED);
+inline constexpr MemoryKinds gpu_kinds =
+    kind_bit(WEFT_MEMORY_CUDA) | kind_bit(WEFT_MEMORY_CUDA_VMM) | kind_bit(WEFT_MEMORY_CUDA_POOL) |
+    kind_bit(WEFT_MEMORY_CUDA_MANAGED);
+
+constexpr bool is_memory_kind(int value) {
+    return value >= WEFT_MEMORY_HOST && value <= WEFT_MEMORY_CUDA_MANAGED;
+}
+
+constexpr const char* kind_name(weft_memory_kind kind) {
+    constexpr const char* names[] = {"host",     "shared",    "pinned",      "cuda",
+                                     "cuda-vmm", "cuda-pool", "cuda-managed"};
+    return is_memory_kind(kind) ? names[kind - WEFT_MEMORY_HOST] : nullptr;
+}
+
+struct MemoryInfo {
+    weft_memory_kind kind = WEFT_MEMORY_HOST;
+    /// The GPU's ordinal in the process that owns the memory; -1 for host memory.
+    std::int16_t device = -1;
+    /// Set by the provider for memory that its kernels must not touch, such as another context's.
+    bool driver_copies_only = false;
+
+    [[nodiscard]] bool on_gpu() const { return (kind_bit(kind) & gpu_kinds) != 0; }
+    bool operator==(const MemoryInfo&) const = default;
+};
+
+/// What a driver knows of a pointer.
+struct Identified {
+    MemoryInfo memory;
+    /// A range around the buffer of which the same holds just now. Empty for ordinary host memory.
+    std::uintptr_t begin = 0;
+    std::uintptr_t end = 0;
+};
+
+/// The same in every process, whatever ordinals they use.
+using GpuUuid = std::array<std::uint8_t, 16>;
+
+/// One contiguous part of a transfer.
+struct Segment {
+    std::byte* local = nullptr;
+    std::uint64_t offset = 0; ///< From the start of the far side.
+    std::size_t length = 0;
+};
+
+enum class Direction { put, get };
+
+/// Copies between local buffers and one far range, all in this process's address space. At least
+/// one side is GPU memory; the other may be of any kind.
+struct Copy {
+    Direction direction = Direction::put; ///< A put copies from local to far.
+    std::span<const Segment> segments;    ///< None is empty. Valid until completion.
+    MemoryInfo local;
+    std::byte* far_base = nullptr;
+    MemoryInfo far;
+    /// If set, the far side is touched only through this gate, also by work that starts later.
+    Gate* gate = nullptr;
+    /// More copies follow at once, so this one may wait for the next call or `progress`.
+    bool more = false;
+};
+
+/// One worker's copy queues. Used by one thread at a time, not always the same one; it leaves that
+/// thread's current GPU context as it was. Destroying it waits for work that a device or helper has
+/// begun, retires its gates, drops the rest and calls no completion.
+class Copier : Immovable {
+public:
+    enum class Marker { stream, event };
+
+    virtual ~Copier() = default;
+
+    /// Returns pending or an error, never again: a backlog is the copier's to keep and to fuse.
+    /// Copies are unordered. Completion means that the data is visible to the host and to kernels.
+    virtual Status copy(const Copy& copy, Completion& completion) = 0;
+
+    /// Completes when the work now queued on the user's stream, or before their event, has ended.
+    /// Returns pending or an error.
+    virtual Status follow(Marker marker, void* handle, Completion& completion) = 0;
+
+    /// Returns how many things it did. Cheap when idle.
+    virtual unsigned progress() = 0;
+
+    /// How long the worker may sleep before it must call `progress` again.
+    virtual Duration arm() = 0;
+};
+
+/// Owns memory that a provider allocated, or its hold on memory that it pinned.
+class MemoryHold : Immovable {
+public:
+    virtual ~MemoryHold() = default;
+    [[nodiscard]] virtual std::byte* address() const = 0;
+};
+
+/// All that Weft knows of GPUs. One per context; thread-safe. It starts no driver and creates no
+/// GPU context for a program that has not, except in `allocate`.
+class MemoryProvider : Immovable {
+public:
+    virtual ~MemoryProvider() = default;
+
+    /// Why no GPU memory can ever appear in this process (there is no driver), or success. After a
+    /// failure only `survey` is called.
+    virtual Status available() = 0;
+
+    /// On the hot path. Anything that the driver does not know, or knows only a part of as pinned,
+    /// is host memory. A buffer that runs past the end of its GPU allocation is an error.
+    virtual Status identify(const void* address, std::size_t length, Identified& result) = 0;
+
+    /// Pinned memory near the device, or GPU memory that can be exported if its kind ever can.
+    virtual Result<std::unique_ptr<MemoryHold>> allocate(MemoryInfo memory, std::size_t length) = 0;
+
+    /// Makes host memory pinned, for all GPUs, while the hold lives. `device` is one that is in
+    /// use.
+    virtual Result<std::unique_ptr<MemoryHold>> pin(std::byte* address, std::size_t length,
+                                                    int device) = 0;
+
+    /// One plain driver copy, waited for. At least one side is GPU memory.
+    virtual Status copy_now(void* to, MemoryInfo to_memory, const void* from,
+                            MemoryInfo from_memory, std::size_t length) = 0;
+
+    /// Cheap: a copier makes its streams and buffers on first use.
+    virtual std::unique_ptr<Copier> open_copier() = 0;
+
+    /// The cost of `Copier::copy`. It answers even if there is no such device.
+    virtual Cost copy_cost(MemoryInfo to, MemoryInfo from) = 0;
+
+    virtual Result<GpuUuid> uuid(int device) = 0;
+
+    /// Every GPU of the machine, visible to this process or not, for the topology.
+    virtual std::vector<GpuSurvey> survey() = 0;
+};
+
+} // namespace weft

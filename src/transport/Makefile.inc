@@ -1,0 +1,1 @@
+include src/transport/cuda_common/Makefile.inc

@@ -1,0 +1,27 @@
+# Every test is a program or script that speaks TAP; support/harness.hpp has the details.
+
+TEST_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/test $(CHECK_CFLAGS)
+TEST_CXXFLAGS = -std=c++20 -pthread -Wall
+TEST_LINK_FLAGS = -pthread -no-install
+
+TEST_EXTENSIONS = .sh
+LOG_DRIVER = env AM_TAP_AWK='$(AWK)' $(SHELL) $(srcdir)/config/aux/tap-driver.sh --comments
+SH_LOG_DRIVER = $(LOG_DRIVER)
+SH_LOG_COMPILER = bash
+
+# Modules are built in module/, so that one folder holds them all.
+AM_TESTS_ENVIRONMENT = \
+	export TEST_SOURCE_DIR='$(abs_srcdir)' TEST_BUILD_DIR='$(abs_builddir)' \
+	WEFT_MODULE_PATH='$(abs_builddir)/module/.libs';
+
+if HAVE_CHECK
+check_LTLIBRARIES += test/libharness.la
+test_libharness_la_SOURCES = test/support/harness.cpp test/support/harness.hpp
+test_libharness_la_CPPFLAGS = $(TEST_CPPFLAGS)
+test_libharness_la_CXXFLAGS = $(TEST_CXXFLAGS)
+test_libharness_la_LIBADD = $(CHECK_LIBS)
+
+include test/topology/Makefile.inc
+include test/cuda/Makefile.inc
+include test/tool/Makefile.inc
+endif
