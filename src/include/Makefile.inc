@@ -3,7 +3,8 @@ weftinclude_HEADERS = \
 	%D%/weft/inspect.h \
 	%D%/weft/transport.hpp \
 	%D%/weft/types.h \
-	%D%/weft/weft.h
+	%D%/weft/weft.h \
+	%D%/weft/weft.hpp
 
 transportincludedir = $(includedir)/weft/transport
 transportinclude_HEADERS = \
