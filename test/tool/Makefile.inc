@@ -1,0 +1,3 @@
+if HAVE_TOOLS
+include test/tool/perf/Makefile.inc
+endif
