@@ -157,6 +157,29 @@ public:
         return wrap::list(weft_context_transports, get());
     }
 
+    [[nodiscard]] weft_cpu_info cpu() const {
+        weft_cpu_info cpu{};
+        cpu.struct_size = sizeof(cpu);
+        wrap::checked(weft_topology_cpu(get(), &cpu));
+        return cpu;
+    }
+    [[nodiscard]] std::vector<weft_node_info> topology_nodes() const {
+        return wrap::list(weft_topology_nodes, get());
+    }
+    [[nodiscard]] std::vector<weft_gpu_info> gpus() const {
+        return wrap::list(weft_topology_gpus, get());
+    }
+    [[nodiscard]] weft_link_info link(const char* device, const char* other_device) const {
+        weft_link_info link{sizeof(link), WEFT_DISTANCE_SYS, 0};
+        wrap::checked(weft_topology_link(get(), device, other_device, &link));
+        return link;
+    }
+    [[nodiscard]] std::string topology_xml() const {
+        const char* xml = nullptr;
+        wrap::checked(weft_topology_xml(get(), &xml));
+        return xml;
+    }
+
     /// The kind of memory that a pointer leads to, and its GPU (-1 for none).
     [[nodiscard]] std::pair<weft_memory_kind, std::int32_t> query(const void* address) const {
         std::pair<weft_memory_kind, std::int32_t> answer;
