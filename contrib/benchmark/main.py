@@ -1,0 +1,125 @@
+"""The command line, and the order in which the contenders take their turns."""
+
+import argparse
+import json
+import signal
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from fnmatch import fnmatch
+from pathlib import Path
+
+from . import machine
+from .contenders import Contender, Raw, Setup, Ucx, Unavailable, Weft
+from .model import WEFT, Outcome, Row
+from .process import Failure
+from .report import Table, as_json, target_text
+from .rows import ROWS
+
+DESCRIPTION = """\
+Runs Weft, UCX and raw loops side by side, on the same CPUs, sizes, windows and kinds of memory.
+They take turns, and each figure is the median of its repeats. GB is 10^9 bytes.
+The exit status is 1 if a run failed; a missed target or a skipped row is only reported."""
+
+LEAST_REPEATS = 5
+
+
+def at_least(least: int) -> Callable[[str], int]:
+    def number(text: str) -> int:
+        if int(text) < least:
+            raise argparse.ArgumentTypeError(f"it must be {least} or more")
+        return int(text)
+
+    return number
+
+
+def cpu_pair(text: str) -> tuple[int, int]:
+    first, second = text.split(",")
+    return int(first), int(second)
+
+
+def chosen_rows(text: str) -> list[Row]:
+    patterns = text.split(",")
+    for pattern in patterns:
+        if not any(fnmatch(row.name, pattern) for row in ROWS):
+            raise argparse.ArgumentTypeError(f"no row is named {pattern} (see --help)")
+    return [row for row in ROWS if any(fnmatch(row.name, pattern) for pattern in patterns)]
+
+
+def parse_arguments() -> argparse.Namespace:
+    listing = "".join(f"\n  {row.name:22}{row.title}: {target_text(row)}" for row in ROWS)
+    parser = argparse.ArgumentParser(
+        prog="contrib/bench",
+        description=DESCRIPTION,
+        epilog="rows:" + listing,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    build = Path(__file__).resolve().parents[2] / "build"
+    add = parser.add_argument
+    add("--only", type=chosen_rows, default=ROWS, metavar="ROWS", help="such as host-put,'*cuda*'")
+    add("--bin", type=Path, default=build, metavar="DIR", help="where weft-perf and weft-raw-* are")
+    add("--ucx", type=Path, metavar="DIR", help="UCX's prefix (default: search PATH)")
+    add("--cpus", type=cpu_pair, metavar="A,B", help="default: two neighbouring cores")
+    add("--repeats", type=at_least(LEAST_REPEATS), default=LEAST_REPEATS, metavar="N")
+    add("--time", type=at_least(1), default=200, metavar="MS", help="to measure a repeat (200)")
+    add("--timeout", type=at_least(1), default=20, metavar="S", help="for one run (20)")
+    add("--json", type=Path, metavar="FILE", help="also write every sample there")
+    return parser.parse_args()
+
+
+def run_row(row: Row, contenders: Sequence[Contender], repeats: int) -> Outcome:
+    """The order turns round after each repeat, so that a drifting machine favours nobody."""
+    outcome = Outcome(row)
+    order = [contender for contender in contenders if contender.takes_part(row)]
+    for _ in range(repeats):
+        for contender in list(order):
+            try:
+                sample = contender.measure(row)
+            except (Unavailable, Failure) as error:
+                reasons = outcome.failed if isinstance(error, Failure) else outcome.skipped
+                reasons[contender.name] = str(error)
+                if contender.name == WEFT:
+                    outcome.samples.clear()
+                    return outcome
+                outcome.samples.pop(contender.name, None)  # Too few for a median.
+                order.remove(contender)
+            else:
+                outcome.samples.setdefault(contender.name, []).append(sample)
+        order.reverse()
+    return outcome
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # So that the children are stopped.
+    cpus = arguments.cpus or machine.default_cpus()
+    setup = Setup(arguments.bin.resolve(), arguments.ucx, cpus, arguments.time, arguments.timeout)
+    weft, ucx = Weft(setup), Ucx(setup)
+    contenders = (weft, ucx, Raw(setup))
+    try:
+        setup.find("weft-perf")
+    except Unavailable as error:
+        sys.exit(f"contrib/bench: {error}; run contrib/dev build, or see --bin")
+
+    started = time.monotonic()
+    facts = machine.describe(weft, ucx)
+    facts["Method"] = f"median of {arguments.repeats} repeats, on CPUs {cpus[0]} and {cpus[1]}"
+    print("".join(f"- {name}: {fact}\n" for name, fact in facts.items()))
+    table = Table(arguments.only)
+    outcomes: list[Outcome] = []
+    try:
+        for row in arguments.only:
+            outcomes.append(run_row(row, contenders, arguments.repeats))
+            table.add(outcomes[-1])
+            if arguments.json:  # After each row, so that a run that is cut short leaves its part.
+                document = {"machine": facts, "rows": [as_json(each) for each in outcomes]}
+                arguments.json.write_text(json.dumps(document, indent=1) + "\n")
+    finally:
+        for contender in contenders:
+            contender.close()
+
+    totals = Counter(outcome.verdict for outcome in outcomes)
+    summary = ", ".join(f"{totals[word]} {word}" for word in ("met", "missed", "failed", "skipped"))
+    print(f"\n{summary}, in {time.monotonic() - started:.0f} s")
+    return 1 if any(outcome.failed for outcome in outcomes) else 0

@@ -1,0 +1,100 @@
+"""What a row of the benchmark is, and what comes of running one."""
+
+import statistics
+from dataclasses import dataclass, field
+from typing import Optional
+
+WEFT = "Weft"
+UCX = "UCX"
+RAW = "Raw"
+
+
+@dataclass(frozen=True)
+class Metric:
+    key: str  # In weft-perf's JSON.
+    unit: str
+    lower_is_better: bool = False
+
+
+BANDWIDTH = Metric("bandwidth_gb_s", "GB/s")
+RATE = Metric("rate_m_s", "M/s")
+LATENCY = Metric("latency_us", "us", lower_is_better=True)
+
+
+@dataclass(frozen=True)
+class Target:
+    """A multiple of another contender's figure, or, without one, a figure of its own."""
+
+    value: float
+    of: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class UcxTest:
+    name: str
+    iterations: int  # ucx_perftest cannot run by time. These should take some tenths of a second.
+
+
+@dataclass(frozen=True)
+class RawLoop:
+    program: str
+    case: str
+
+
+@dataclass(frozen=True)
+class Row:
+    """One piece of work. Every contender takes its size, window and memory from here."""
+
+    name: str
+    title: str
+    test: str
+    size: int
+    window: int
+    memory: tuple[str, str]  # Local and remote, by weft-perf's names.
+    metric: Metric
+    target: Target
+    weft_flags: tuple[str, ...] = ()
+    ucx: Optional[UcxTest] = None
+    raw: Optional[RawLoop] = None
+
+    @property
+    def needs_gpu(self) -> bool:
+        return not set(self.memory) <= {"host", "shared"}
+
+
+@dataclass(frozen=True)
+class Sample:
+    figure: float
+    path: str = ""  # Weft's transport and protocol.
+
+
+@dataclass
+class Outcome:
+    row: Row
+    samples: dict[str, list[Sample]] = field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)  # Why a contender cannot run here.
+    failed: dict[str, str] = field(default_factory=dict)  # Why one that should have run did not.
+
+    def median(self, contender: str) -> Optional[float]:
+        samples = self.samples.get(contender)
+        return statistics.median(sample.figure for sample in samples) if samples else None
+
+    @property
+    def ratio(self) -> Optional[float]:
+        ours = self.median(WEFT)
+        theirs = self.median(self.row.target.of) if self.row.target.of else None
+        return ours / theirs if ours is not None and theirs else None
+
+    @property
+    def verdict(self) -> str:
+        target = self.row.target
+        reached = self.ratio if target.of else self.median(WEFT)
+        if reached is None:
+            return "failed" if self.failed else "skipped"
+        if self.row.metric.lower_is_better:
+            return "met" if reached <= target.value else "missed"
+        return "met" if reached >= target.value else "missed"
+
+    @property
+    def path(self) -> str:
+        return ", ".join(sorted({sample.path for sample in self.samples.get(WEFT, [])}))

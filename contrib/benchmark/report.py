@@ -1,0 +1,71 @@
+"""The outcomes as a Markdown table that grows row by row, and as JSON."""
+
+import math
+from collections.abc import Sequence
+from typing import Optional
+
+from .model import RAW, UCX, WEFT, Outcome, Row
+
+CONTENDERS = (WEFT, UCX, RAW)
+
+
+def three_digits(number: float) -> str:
+    decimals = max(0, 2 - math.floor(math.log10(number))) if number > 0 else 0
+    return f"{number:,.{decimals}f}"
+
+
+def target_text(row: Row) -> str:
+    target = row.target
+    text = f"{target.value:g}x {target.of}" if target.of else f"{target.value:g} {row.metric.unit}"
+    return f"{text} or less" if row.metric.lower_is_better else text
+
+
+def notes(outcome: Outcome) -> list[str]:
+    return [f"{name} failed: {why}" for name, why in outcome.failed.items()] + [
+        f"{name} was skipped: {why}" for name, why in outcome.skipped.items()
+    ]
+
+
+class Table:
+    TITLES = ("Case", *CONTENDERS, "Ratio", "Target", "Result", "Weft's path and notes")
+
+    def __init__(self, rows: Sequence[Row]) -> None:
+        self._widths = (max(len(row.title) for row in rows), 10, 10, 10, 6, 9, 7, 21)
+        self._print(self.TITLES)
+        self._print(["-" * width for width in self._widths])
+
+    def add(self, outcome: Outcome) -> None:
+        row = outcome.row
+
+        def shown(number: Optional[float], unit: str) -> str:
+            return "" if number is None else three_digits(number) + unit
+
+        figures = [shown(outcome.median(name), f" {row.metric.unit}") for name in CONTENDERS]
+        remarks = "; ".join(filter(None, [outcome.path, *notes(outcome)])).replace("|", "\\|")
+        ratio = shown(outcome.ratio, "x")
+        self._print([row.title, *figures, ratio, target_text(row), outcome.verdict, remarks])
+
+    def _print(self, cells: Sequence[str]) -> None:
+        padded = (cell.ljust(width) for cell, width in zip(cells, self._widths))
+        print("| " + " | ".join(padded) + " |", flush=True)
+
+
+def as_json(outcome: Outcome) -> dict[str, object]:
+    row = outcome.row
+    return {
+        "name": row.name,
+        "title": row.title,
+        "size": row.size,
+        "window": row.window,
+        "memory": row.memory,
+        "unit": row.metric.unit,
+        "medians": {name: outcome.median(name) for name in outcome.samples},
+        "samples": {
+            name: [sample.figure for sample in samples] for name, samples in outcome.samples.items()
+        },
+        "ratio": outcome.ratio,
+        "target": {"value": row.target.value, "of": row.target.of},
+        "result": outcome.verdict,
+        "path": outcome.path,
+        "notes": notes(outcome),
+    }
