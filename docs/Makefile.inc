@@ -1,0 +1,10 @@
+# Every page is distributed and installed, without being listed here.
+manual_pages = $(wildcard $(srcdir)/README.md $(srcdir)/docs/*.md $(srcdir)/docs/*.svg)
+EXTRA_DIST += $(manual_pages)
+doc_DATA = $(manual_pages)
+
+examplesdir = $(docdir)/examples
+dist_examples_DATA = \
+	%D%/examples/Makefile \
+	%D%/examples/put_get.c \
+	%D%/examples/put_get.cu
