@@ -1,0 +1,135 @@
+#include "transport/cuda_common/copier.hpp"
+
+#include <algorithm>
+
+namespace weft::cuda {
+namespace {
+
+/// Nothing wakes a worker when a flag moves, so it naps: at first about as long as a small copy
+/// takes, then twice as long each time.
+constexpr Duration shortest_nap = std::chrono::microseconds(10);
+constexpr Duration longest_nap = std::chrono::milliseconds(1);
+
+} // namespace
+
+CudaCopier::Queues::Queues(Gpu& gpu, const Settings& settings)
+    : ordinal(gpu.ordinal()), stager(gpu, settings, to_gpu, to_host),
+      to_gpu(gpu, settings, Route::to_gpu), to_host(gpu, settings, Route::to_host),
+      within_gpu(gpu, settings, Route::within_gpu) {}
+
+CudaCopier::Queues* CudaCopier::find_queues(int ordinal) {
+    for (const auto& queues : queues_) {
+        if (queues->ordinal == ordinal) {
+            return queues.get();
+        }
+    }
+    return nullptr;
+}
+
+Result<CudaCopier::Queues*> CudaCopier::open_queues(int ordinal) {
+    if (Queues* queues = find_queues(ordinal)) {
+        return queues;
+    }
+    const auto gpu = platform_.open(ordinal);
+    WEFT_TRY(gpu.status());
+    return queues_.emplace_back(std::make_unique<Queues>(**gpu, platform_.settings())).get();
+}
+
+Status CudaCopier::prepare(const MemoryInfo& local, const MemoryInfo& far) {
+    const auto queues = open_queues(copying_gpu(local, far));
+    WEFT_TRY(queues.status());
+    if (local.on_gpu() && far.on_gpu()) {
+        return (*queues)->within_gpu.open();
+    }
+    WEFT_TRY((*queues)->to_gpu.open());
+    return (*queues)->to_host.open();
+}
+
+Status CudaCopier::copy(const Copy& copy, Completion& completion) {
+    if (!copy.local.on_gpu() && !copy.far.on_gpu()) [[unlikely]] {
+        return Status::error(WEFT_ERR_INVALID_ARGUMENT, "cuda: neither side of a copy is on a GPU");
+    }
+    const int ordinal = copying_gpu(copy.local, copy.far);
+    Queues* queues = find_queues(ordinal);
+    if (queues == nullptr) [[unlikely]] {
+        const auto opened = open_queues(ordinal);
+        WEFT_TRY(opened.status());
+        queues = *opened;
+    }
+    busy_ = true;
+    nap_ = {};
+    Status status = route(*queues, copy, completion);
+    if (std::exchange(holding_, copy.more) && !copy.more) {
+        for (const auto& each : queues_) {
+            for (Lane* lane : each->lanes()) {
+                lane->release_held();
+            }
+        }
+    }
+    return status;
+}
+
+Status CudaCopier::route(Queues& queues, const Copy& copy, Completion& completion) {
+    if (copy.local.on_gpu() && copy.far.on_gpu()) {
+        if (needs_peer_copy(copy.local, copy.far)) [[unlikely]] {
+            const auto far_gpu = platform_.open(copy.far.device);
+            WEFT_TRY(far_gpu.status());
+            return queues.within_gpu.add(copy, completion, *far_gpu);
+        }
+        return queues.within_gpu.add(copy, completion);
+    }
+    if ((copy.far.on_gpu() ? copy.local : copy.far).kind != WEFT_MEMORY_PINNED) {
+        return queues.stager.add(copy, completion);
+    }
+    const bool to_gpu = copy.far.on_gpu() == (copy.direction == Direction::put);
+    return (to_gpu ? queues.to_gpu : queues.to_host).add(copy, completion);
+}
+
+Status CudaCopier::follow(Marker marker, void* handle, Completion& completion) {
+    busy_ = true;
+    nap_ = {};
+    return marker == Marker::stream
+               ? follower_.follow_stream(static_cast<CUstream>(handle), completion)
+               : follower_.follow_event(static_cast<CUevent>(handle), completion);
+}
+
+unsigned CudaCopier::progress() {
+    if (!busy_) {
+        return 0;
+    }
+    const bool thorough = std::exchange(slept_, false);
+    unsigned done = follower_.progress(thorough);
+    // By index, since a completion may start a copy on another GPU.
+    for (std::size_t index = 0; index < queues_.size(); ++index) {
+        Queues& queues = *queues_[index];
+        for (Lane* lane : queues.lanes()) {
+            done += lane->idle() ? 0 : lane->progress(thorough);
+        }
+        done += queues.stager.idle() ? 0 : queues.stager.progress();
+    }
+    if (done != 0) {
+        nap_ = {};
+    }
+    busy_ = !follower_.idle() || std::any_of(queues_.begin(), queues_.end(), [](const auto& each) {
+        return !each->stager.idle() || !each->to_gpu.idle() || !each->to_host.idle() ||
+               !each->within_gpu.idle();
+    });
+    return done;
+}
+
+Duration CudaCopier::arm() {
+    if (!busy_) {
+        return forever;
+    }
+    for (const auto& queues : queues_) {
+        if (queues->stager.ready() || queues->to_gpu.ready() || queues->to_host.ready() ||
+            queues->within_gpu.ready()) {
+            return Duration::zero();
+        }
+    }
+    slept_ = true;
+    nap_ = std::clamp(2 * nap_, shortest_nap, longest_nap);
+    return nap_;
+}
+
+} // namespace weft::cuda

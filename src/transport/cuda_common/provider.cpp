@@ -1,0 +1,94 @@
+#include "transport/cuda_common/provider.hpp"
+
+#include "transport/cuda_common/copier.hpp"
+#include "transport/cuda_common/costs.hpp"
+#include "transport/cuda_common/pointer.hpp"
+#include "transport/cuda_common/survey.hpp"
+
+#include <algorithm>
+
+namespace weft::cuda {
+namespace {
+
+/// The driver refuses a copy that starts in pinned memory and runs out of it, so this splits there.
+CUresult copy_in_parts(CUdeviceptr to, CUdeviceptr from, std::size_t length, bool to_host,
+                       CUstream stream) {
+    for (std::size_t done = 0; done < length;) {
+        const CUdeviceptr host = (to_host ? to : from) + done;
+        const Allocation pinned = allocation_at(host);
+        const std::size_t part = pinned.kind == WEFT_MEMORY_PINNED
+                                     ? std::min<std::size_t>(length - done, pinned.end - host)
+                                     : length - done;
+        if (const CUresult result = driver.cuMemcpyAsync(to + done, from + done, part, stream);
+            result != CUDA_SUCCESS) {
+            return result;
+        }
+        done += part;
+    }
+    return CUDA_SUCCESS;
+}
+
+} // namespace
+
+Status Provider::identify(const void* address, std::size_t length, Identified& result) {
+    return cuda::identify(platform_, address, length, result);
+}
+
+Result<std::unique_ptr<MemoryHold>> Provider::allocate(MemoryInfo memory, std::size_t length) {
+    return allocator_.allocate(memory, length);
+}
+
+Result<std::unique_ptr<MemoryHold>> Provider::pin(std::byte* address, std::size_t length,
+                                                  int device) {
+    return allocator_.pin(address, length, device);
+}
+
+Status Provider::copy_now(void* to, MemoryInfo to_memory, const void* from, MemoryInfo from_memory,
+                          std::size_t length) {
+    if (length == 0) {
+        return {};
+    }
+    const auto opened = platform_.open(copying_gpu(to_memory, from_memory));
+    WEFT_TRY(opened.status());
+    const Gpu& gpu = **opened;
+    const ContextScope scope(gpu.context());
+    WEFT_TRY(scope.status());
+
+    const CUdeviceptr target = device_address(to);
+    const CUdeviceptr source = device_address(from);
+    CUresult result = CUDA_SUCCESS;
+    if (needs_peer_copy(to_memory, from_memory)) {
+        const auto other = platform_.open(from_memory.device);
+        WEFT_TRY(other.status());
+        result = driver.cuMemcpyPeerAsync(target, gpu.context().handle, source,
+                                          (*other)->context().handle, length, gpu.side_stream());
+    } else if (to_memory.on_gpu() && from_memory.on_gpu()) {
+        result = driver.cuMemcpyAsync(target, source, length, gpu.side_stream());
+    } else {
+        result = copy_in_parts(target, source, length, from_memory.on_gpu(), gpu.side_stream());
+    }
+    // Also after a failure, since an earlier part may be under way.
+    const CUresult waited = driver.cuStreamSynchronize(gpu.side_stream());
+    return check(result != CUDA_SUCCESS ? result : waited, "copy ", length, " bytes on ",
+                 gpu.label());
+}
+
+std::unique_ptr<Copier> Provider::open_copier() {
+    return std::make_unique<CudaCopier>(platform_);
+}
+
+Cost Provider::copy_cost(MemoryInfo to, MemoryInfo from) {
+    return cuda::copy_cost(platform_, to, from);
+}
+
+Result<GpuUuid> Provider::uuid(int device) {
+    const auto gpu = platform_.get(device);
+    WEFT_TRY(gpu.status());
+    return (*gpu)->uuid();
+}
+
+std::vector<GpuSurvey> Provider::survey() {
+    return survey_gpus();
+}
+
+} // namespace weft::cuda
