@@ -45,7 +45,7 @@ public:
 
 private:
     /// All that the worker has on one GPU. Each part takes its resources on first use.
-    struct Queues : Immovable {
+    struct Queues {
         Queues(Gpu& gpu, const Settings& settings);
         [[nodiscard]] std::array<Lane*, 3> lanes() { return {&to_gpu, &to_host, &within_gpu}; }
 

@@ -1,0 +1,18 @@
+// What a test can do to the driver's double beyond CUDA's own calls. Functions are named without a
+// version suffix. All of it concerns the calling process only.
+#pragma once
+
+extern "C" {
+
+/// The next `times` calls of the function return `result`, a CUresult, and do nothing.
+void cuda_double_fail(const char* function, int result, int times);
+
+/// As if a kernel had touched a bad address: the device's primary context drops its queued work,
+/// and fails from now on.
+void cuda_double_fault(int device);
+
+/// While held, no stream runs anything, and closing an IPC handle waits: as behind a long kernel.
+void cuda_double_hold(bool held);
+
+long cuda_double_calls(const char* function);
+}
