@@ -1,8 +1,17 @@
 libinternal_la_SOURCES += \
 	%D%/clock.hpp \
+	%D%/handle.hpp \
 	%D%/list.hpp \
+	%D%/log.cpp %D%/log.hpp \
 	%D%/pool.hpp \
-	%D%/text.cpp \
-	%D%/text.hpp
+	%D%/process.cpp %D%/process.hpp \
+	%D%/setting_value.cpp %D%/setting_value.hpp \
+	%D%/settings.cpp %D%/settings.hpp \
+	%D%/settings_file.cpp %D%/settings_file.hpp \
+	%D%/settings_table.cpp \
+	%D%/slot_table.hpp \
+	%D%/system.cpp %D%/system.hpp \
+	%D%/text.cpp %D%/text.hpp \
+	%D%/unix_name.hpp
 
 include src/base/topology/Makefile.inc

@@ -1,0 +1,65 @@
+// Weft's own settings. docs/settings.md is generated from this table and the modules'.
+#include "base/settings.hpp"
+
+#include <array>
+
+namespace weft {
+namespace {
+
+constexpr std::uint64_t millisecond = 1'000'000;
+constexpr std::uint64_t second = 1'000 * millisecond;
+constexpr std::uint64_t day = 86'400 * second;
+
+using enum SettingType;
+
+// clang-format off
+constexpr std::array table = std::to_array<SettingSpec>({
+    {"WEFT_TRANSPORTS", text, "all",
+     "The transports that may carry data: a list such as A,B, or ^A,B for all but those. "
+     "weft-info shows the names. It never limits wire-up."},
+    {"WEFT_STRICT", flag, "no",
+     "Fail an operation, instead of warning once, when only a much slower path is left for it."},
+    {"WEFT_P2P_LEVEL", choice, "SYS",
+     "The greatest distance at which two GPUs reach each other's memory directly. Farther ones "
+     "are staged through the host. weft-info --topology shows the distances.",
+     "LOC|NVL|PIX|PXB|PHB|SYS"},
+    {"WEFT_TOPOLOGY_FILE", text, "",
+     "An hwloc XML file to use in place of this machine's topology."},
+    {"WEFT_LOG", choice, "warn",
+     "How much to log.",
+     "off|error|warn|info|debug"},
+    {"WEFT_STATS", flag, "no",
+     "Print each worker's counters, by protocol and transport, on standard error when it closes."},
+    {"WEFT_CONFIG_FILE", text, "",
+     "A file of NAME=value lines. The environment and the program win over it."},
+    {"WEFT_MODULE_PATH", text, "",
+     "Folders, separated by colons, in which to look for modules before Weft's own."},
+    {"WEFT_SPIN_TIME", duration, "50us",
+     "How long a wait polls before it sleeps.",
+     nullptr, 0, 10 * second},
+    {"WEFT_MAX_OPERATIONS", number, "65536",
+     "Operations that a worker keeps in flight before posting returns WEFT_AGAIN.",
+     nullptr, 1},
+    {"WEFT_PIN_REGIONS", flag, "yes",
+     "Pin a host region, or a peer's shared one, when a GPU first copies to or from it. It stays "
+     "pinned until it is deregistered."},
+    {"WEFT_MAX_CHANNELS", number, "128",
+     "Wire-up connections that a context keeps open. The least used close, and reopen on need.",
+     nullptr, 2, 1U << 20U},
+    {"WEFT_CHANNEL_IDLE_TIME", duration, "30s",
+     "How long an unused wire-up connection stays open.",
+     nullptr, millisecond, day},
+    {"WEFT_HANDSHAKE_TIMEOUT", duration, "5s",
+     "How long a connection may take to prove itself before it is dropped. A peer that was only "
+     "slow tries again.",
+     nullptr, 10 * millisecond, day},
+});
+// clang-format on
+
+} // namespace
+
+std::span<const SettingSpec> core_settings() {
+    return table;
+}
+
+} // namespace weft
