@@ -1,0 +1,60 @@
+#include "resource/completion_queue.hpp"
+
+#include <cstring>
+#include <new>
+
+namespace weft {
+namespace {
+
+constexpr std::size_t first_ring_size = 64;
+/// Messages outlive their promise by this many, in case threads share the queue.
+constexpr std::size_t messages_kept = 256;
+
+} // namespace
+
+CompletionQueue::CompletionQueue(weft_worker& worker, std::size_t capacity)
+    : worker_(worker), capacity_(capacity == 0 ? default_capacity : capacity),
+      ring_(first_ring_size), mask_(first_ring_size - 1) {}
+
+void CompletionQueue::grow() {
+    std::vector<weft_completion> larger(2 * ring_.size());
+    const std::size_t count = unread();
+    for (std::size_t index = 0; index < count; ++index) {
+        larger[index] = ring_[(head_ + index) & mask_];
+    }
+    ring_ = std::move(larger);
+    mask_ = ring_.size() - 1;
+    head_ = 0;
+    tail_ = count;
+}
+
+void CompletionQueue::add_failure(weft_completion entry, Status why) {
+    entry.status = why.code();
+    try {
+        failures_.push_back(std::move(why));
+        entry.message = failures_.back().message();
+    } catch (const std::bad_alloc&) {
+        entry.message = "there was no memory for the reason";
+    }
+    add() = entry;
+}
+
+std::size_t CompletionQueue::read_slowly(std::byte* entries, std::size_t count,
+                                         std::size_t entry_size) {
+    while (read_failures_.size() > messages_kept) {
+        read_failures_.pop_front();
+    }
+    for (std::size_t index = 0; index < count; ++index, ++head_) {
+        const weft_completion& entry = ring_[head_ & mask_];
+        if (!failures_.empty() && entry.message == failures_.front().message()) {
+            read_failures_.push_back(std::move(failures_.front()));
+            failures_.pop_front();
+        }
+        std::byte* out = entries + index * entry_size;
+        std::memset(out, 0, entry_size);
+        std::memcpy(out, &entry, std::min(entry_size, sizeof entry));
+    }
+    return count;
+}
+
+} // namespace weft
