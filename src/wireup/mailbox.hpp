@@ -1,0 +1,104 @@
+// How the service thread tells a worker what has happened.
+#pragma once
+
+#include "base/system.hpp"
+#include "resource/completion_queue.hpp"
+#include "resource/peer.hpp"
+#include "resource/remote_region.hpp"
+
+#include <weft/transport/iface.hpp>
+
+#include <atomic>
+#include <deque>
+#include <mutex>
+#include <variant>
+
+namespace weft {
+
+/// One transport slot's way to one peer.
+struct Lane {
+    /// Null if there is no way; then `refusal` says why, in the sense of `Endpoint::connect`.
+    std::unique_ptr<Endpoint> endpoint;
+    Status refusal;
+    Operations operations = 0;
+    /// The same lane, as the peer sees it.
+    Operations peer_operations = 0;
+    std::uint32_t peer_slot = 0;
+};
+
+namespace mail {
+
+/// Whichever side began. The lanes are by transport slot.
+struct Connected {
+    PackedAddress peer;
+    PeerInfo info;
+    std::vector<Lane> lanes;
+};
+
+/// The last word on a peer, whether it was ever connected or not.
+struct Lost {
+    PackedAddress peer;
+    Status why;
+};
+
+struct LookedUp {
+    PackedAddress peer;
+    weft_key key;
+    Result<std::shared_ptr<RemoteRegion>> region;
+};
+
+struct Withdrawn {
+    PackedAddress peer;
+    weft_key key;
+};
+
+struct Deregistered {
+    Report report;
+};
+
+} // namespace mail
+
+using Mail =
+    std::variant<mail::Connected, mail::Lost, mail::LookedUp, mail::Withdrawn, mail::Deregistered>;
+
+/// Thread-safe.
+class Mailbox : Immovable {
+public:
+    explicit Mailbox(Wakeup wakeup) : wakeup_(std::move(wakeup)) {}
+
+    void post(Mail mail) {
+        {
+            const std::lock_guard lock(mutex_);
+            mail_.push_back(std::move(mail));
+            has_mail_ = true;
+        }
+        wakeup_.signal();
+    }
+
+    [[nodiscard]] bool has_mail() const { return has_mail_.load(std::memory_order_acquire); }
+
+    std::deque<Mail> take() {
+        const std::lock_guard lock(mutex_);
+        has_mail_ = false;
+        return std::exchange(mail_, {});
+    }
+
+    /// Readable after each post, until the worker clears it.
+    [[nodiscard]] const Wakeup& wakeup() const { return wakeup_; }
+
+private:
+    std::atomic<bool> has_mail_{false};
+    std::mutex mutex_;
+    std::deque<Mail> mail_;
+    Wakeup wakeup_;
+};
+
+/// All that the service thread may touch of a worker.
+struct WorkerPort {
+    std::uint32_t index = 0;
+    std::shared_ptr<Mailbox> mailbox;
+    /// By transport slot; null where the worker has none.
+    std::vector<Iface*> ifaces;
+};
+
+} // namespace weft

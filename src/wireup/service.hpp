@@ -1,0 +1,73 @@
+// A context's service thread. It sleeps until there is wire-up to answer, a key to look up or a
+// death to report, so none of those needs a worker to poll.
+#pragma once
+
+#include "wireup/grants.hpp"
+#include "wireup/imports.hpp"
+#include "wireup/pairings.hpp"
+#include "wireup/switchboard.hpp"
+
+#include <functional>
+#include <mutex>
+#include <thread>
+
+namespace weft {
+
+/// Its public calls are for any thread, and return at once unless they say otherwise. What comes of
+/// them arrives in the worker's mailbox.
+class Service : Immovable, Switchboard::Listener {
+public:
+    static Result<std::unique_ptr<Service>> start(const Transports& transports,
+                                                  RegionTable& regions, const Settings& settings,
+                                                  const Log& log);
+    ~Service();
+
+    [[nodiscard]] const PackedAddress& address() const { return address_; }
+
+    /// These two return when the service thread has taken, or let go of, the worker's ifaces.
+    void attach(WorkerPort port);
+    void detach(std::uint32_t worker);
+
+    void connect(std::uint32_t worker, const PackedAddress& peer);
+    /// Parts from a connected peer that the worker has found to be broken.
+    void disconnect(std::uint32_t worker, const PackedAddress& peer, const Status& why);
+    void look_up(std::uint32_t worker, const PackedAddress& peer, weft_key key);
+    void give_up(const Identity& owner, std::shared_ptr<RemoteRegion> region);
+
+    /// See `Grants::retire`.
+    void retire(std::shared_ptr<Region> region, std::uint64_t why, std::function<void()> done);
+
+private:
+    Service(const PackedAddress& address, UnixPort port, EventLoop loop, Wakeup wakeup,
+            const Transports& transports, RegionTable& regions, const Settings& settings,
+            const Log& log);
+
+    void post(std::function<void()> command);
+    void post_and_wait(std::function<void()> command);
+    void run();
+    void run_commands();
+    Instant tick();
+
+    void link_established(Link& link) override;
+    Status frame_arrived(Link& link, wire::Frame& frame) override;
+    void link_lost(Link& link, const Status& why) override;
+
+    const PackedAddress address_;
+    const Transports& transports_;
+    const Log& log_;
+    EventLoop loop_;
+    Wakeup wakeup_;
+    Watch commands_ready_;
+    Switchboard switchboard_;
+    Grants grants_;
+    Imports imports_;
+    Pairings pairings_;
+    Instant sweep_at_ = never;
+    bool stopping_ = false;
+
+    std::mutex mutex_;
+    std::deque<std::function<void()>> commands_;
+    std::thread thread_;
+};
+
+} // namespace weft

@@ -1,0 +1,168 @@
+// What travels on a wire-up channel: frames of a header and a parcel.
+//
+//   the handshake      hello ► ◄ challenge, proof ► ◄ welcome (or rejection, at any point)
+//   two workers meet   offer ► ◄ offer, ready ► ◄ ready; gone, when one closes
+//   a key is used      look_up ► ◄ grant (or denial); later ◄ withdraw, released ►, returned ►
+//   an idle channel    bye ► ◄ bye, and both close. Any other end means that the peer is lost.
+#pragma once
+
+#include "base/process.hpp"
+#include "resource/peer.hpp"
+#include "wireup/digest.hpp"
+
+#include <weft/transport/parcel.hpp>
+
+#include <cstdint>
+
+namespace weft::wire {
+
+inline constexpr std::uint32_t magic = 0x74666557; // "Weft"
+inline constexpr std::uint32_t version = 1;
+
+enum class Type : std::uint16_t {
+    hello = 1,
+    challenge,
+    proof,
+    welcome,
+    rejection, ///< A failure.
+    bye,
+    descriptors, ///< Carries some of the next frame's, when they are too many for one.
+    offer, ///< Workers, a count, and for each lane: LaneOffer, its transport, an outcome, a parcel.
+    ready, ///< Workers, a count, and for each lane: LaneReady, an outcome.
+    gone,  ///< Workers, a failure.
+    look_up,  ///< LookUp, and the owner's slots for which the key is wanted.
+    grant,    ///< Grant, and for each of those slots an outcome and a parcel.
+    denial,   ///< The look-up's ticket, a failure.
+    withdraw, ///< A lease's number.
+    released, ///< The same: no access is left, and the imports are dropped.
+    returned, ///< The same: nobody looks at its words any more, so it may serve again.
+};
+
+struct Header {
+    Type type;
+    std::uint16_t descriptors;
+    std::uint32_t length;
+};
+static_assert(sizeof(Header) == 8);
+
+struct Frame {
+    Type type;
+    Parcel parcel;
+};
+
+template <typename... Plain>
+Frame frame(Type type, const Plain&... values) {
+    Frame made{type, {}};
+    (made.parcel.put(values), ...);
+    return made;
+}
+
+using Nonce = std::array<std::uint8_t, 16>;
+
+/// Its first two fields stay where they are in every version.
+struct Hello {
+    std::uint32_t magic;
+    std::uint32_t version;
+    Identity wanted;
+    Nonce nonce;
+};
+static_assert(sizeof(Hello) == 40);
+
+struct Challenge {
+    Nonce nonce;
+    Digest proof;
+};
+static_assert(sizeof(Challenge) == 48);
+
+struct Proof {
+    /// The caller's own address, so that it can be called back; enciphered, since it holds a
+    /// secret.
+    std::array<std::uint8_t, sizeof(PackedAddress)> address;
+    ProcessToken process;
+    Digest proof;
+};
+static_assert(sizeof(Proof) == 112);
+
+struct Welcome {
+    ProcessToken process;
+};
+
+struct Workers {
+    std::uint32_t sender;
+    std::uint32_t receiver;
+};
+static_assert(sizeof(Workers) == 8);
+
+struct LaneOffer {
+    std::uint32_t slot;
+    /// Among the sender's devices of this transport. Lanes join devices with the same number.
+    std::uint32_t ordinal;
+};
+
+struct LaneReady {
+    /// The receiver's slot.
+    std::uint32_t slot;
+    /// What the sender can do on this lane.
+    std::uint32_t operations;
+};
+
+struct LookUp {
+    std::uint64_t ticket;
+    std::uint64_t key;
+    std::uint32_t slot_count;
+    std::uint32_t reserved;
+};
+static_assert(sizeof(LookUp) == 24);
+
+/// Leases lie in shared pages, a cache line each, since different workers write them.
+inline constexpr std::size_t lease_stride = 64;
+inline constexpr std::uint32_t leases_per_page = 256;
+inline constexpr std::size_t lease_page_bytes = lease_stride * leases_per_page;
+
+struct Grant {
+    enum Page : std::uint8_t {
+        /// The lease's words are not shared.
+        unshared,
+        /// They lie in a page that came with an earlier grant.
+        known_page,
+        /// A parcel with that page's file follows.
+        new_page,
+    };
+
+    std::uint64_t ticket;
+    std::uint64_t base;
+    std::uint64_t length;
+    std::uint32_t flags;
+    std::uint32_t lease;
+    std::int32_t memory_kind;
+    std::int16_t device;
+    std::uint8_t driver_copies_only;
+    Page page;
+};
+static_assert(sizeof(Grant) == 40);
+
+/// An outcome is a status code and its text; a failure is an outcome that is not a success.
+inline void put_outcome(Parcel& parcel, const Status& status) {
+    parcel.put(static_cast<std::int32_t>(status.code()));
+    parcel.put_text(status.message());
+}
+
+[[nodiscard]] inline bool take_outcome(Parcel& parcel, Status& status) {
+    std::int32_t code = 0;
+    std::string text;
+    if (!parcel.take(code) || !parcel.take_text(text) || code > WEFT_OK || code == WEFT_AGAIN) {
+        return false;
+    }
+    status = code == WEFT_OK ? Status() : Status::error(static_cast<weft_status>(code), text);
+    return true;
+}
+
+[[nodiscard]] inline bool take_failure(Parcel& parcel, Status& status) {
+    return take_outcome(parcel, status) && status.failed();
+}
+
+inline Status malformed(const char* what) {
+    return Status::error(WEFT_ERR_PROTOCOL, "it sent a malformed ", what);
+}
+
+} // namespace weft::wire
