@@ -1,0 +1,5 @@
+libinternal_la_SOURCES += \
+	%D%/context.cpp %D%/context.hpp \
+	%D%/endpoint.hpp \
+	%D%/sleeper.cpp %D%/sleeper.hpp \
+	%D%/worker.cpp %D%/worker.hpp

@@ -1,0 +1,18 @@
+libinternal_la_SOURCES += \
+	%D%/connection.cpp %D%/connection.hpp \
+	%D%/connections.cpp %D%/connections.hpp \
+	%D%/engine.cpp %D%/engine.hpp \
+	%D%/message_type.hpp \
+	%D%/operation_order.cpp %D%/operation_order.hpp \
+	%D%/routes.cpp %D%/routes.hpp \
+	%D%/staging.cpp %D%/staging.hpp \
+	%D%/survey.cpp %D%/survey.hpp \
+	%D%/rma/direct.cpp %D%/rma/direct.hpp \
+	%D%/rma/emulated_initiator.cpp %D%/rma/emulated_initiator.hpp \
+	%D%/rma/emulated_target.cpp %D%/rma/emulated_target.hpp \
+	%D%/rma/emulated_wire.hpp \
+	%D%/rma/operation.cpp %D%/rma/operation.hpp \
+	%D%/rma/remote_keys.cpp %D%/rma/remote_keys.hpp \
+	%D%/rma/rma.cpp %D%/rma/rma.hpp \
+	%D%/rma/selection.cpp %D%/rma/selection.hpp \
+	%D%/rma/staged.cpp %D%/rma/staged.hpp

@@ -1,0 +1,79 @@
+// Checks the options of one operation against the worker that is to do it.
+#pragma once
+
+#include "api/entry.hpp"
+#include "core/worker.hpp"
+
+namespace weft::api {
+
+class Options : Immovable {
+public:
+    /// `cq` is the queue to use if the options name none.
+    [[gnu::always_inline]] Status read(const weft_op_params* given, std::uint32_t known_flags,
+                                       Worker& worker, CompletionQueue& cq) {
+        cq_ = &cq;
+        params_ = given == nullptr ? &none : given;
+        if (params_->struct_size == sizeof(weft_op_params) &&
+            (params_->flags & ~known_flags) == 0 &&
+            (params_->flags & both_markers) != both_markers && params_->cq == nullptr &&
+            params_->region == nullptr &&
+            (params_->memory == WEFT_MEMORY_DEFAULT || params_->memory == WEFT_MEMORY_HOST))
+            [[likely]] {
+            return {};
+        }
+        return read_slowly(known_flags, worker);
+    }
+
+    [[nodiscard]] const weft_op_params& params() const { return *params_; }
+    [[nodiscard]] CompletionQueue& cq() const { return *cq_; }
+
+private:
+    static constexpr std::uint32_t both_markers = WEFT_AFTER_STREAM | WEFT_AFTER_EVENT;
+    static const weft_op_params none;
+
+    Status read_slowly(std::uint32_t known_flags, Worker& worker);
+
+    const weft_op_params* params_;
+    CompletionQueue* cq_;
+    weft_op_params copy_;
+};
+
+/// Runs `body(PeerHandle&, const Options&)` for a call that posts on an endpoint.
+template <typename Body>
+[[gnu::always_inline]] inline weft_status post(const char* call, weft_ep* ep,
+                                               const weft_op_params* params,
+                                               std::uint32_t known_flags, const Body& body) {
+    return enter(
+        call, [&]() __attribute__((always_inline))->Status {
+            WEFT_TRY(check(ep));
+            auto& endpoint = *static_cast<PeerHandle*>(ep);
+            Options options;
+            WEFT_TRY(options.read(params, known_flags, endpoint.worker, endpoint.cq));
+            return body(endpoint, options);
+        });
+}
+
+/// Runs `body(Worker&, const Options&)` for a call that posts on a worker.
+template <typename Body>
+[[gnu::always_inline]] inline weft_status post(const char* call, weft_worker* handle,
+                                               const weft_op_params* params,
+                                               std::uint32_t known_flags, const Body& body) {
+    return enter(
+        call, [&]() __attribute__((always_inline))->Status {
+            WEFT_TRY(check(handle));
+            auto& worker = *static_cast<Worker*>(handle);
+            Options options;
+            WEFT_TRY(options.read(params, known_flags, worker, worker.own_cq()));
+            return body(worker, options);
+        });
+}
+
+/// The queue that `given` names, which must be the worker's; or else `otherwise`.
+Result<CompletionQueue*> choose_cq(weft_cq* given, const Worker& worker,
+                                   CompletionQueue& otherwise);
+
+/// A kind of memory and a device, as the caller has stated them.
+Result<MemoryInfo> stated_memory(weft_memory_kind kind, std::int32_t device,
+                                 weft_memory_kind otherwise);
+
+} // namespace weft::api

@@ -1,0 +1,88 @@
+// The C entry points for put, get, and what orders and prepares them.
+#include "api/options.hpp"
+
+using namespace weft;
+using namespace weft::api;
+
+namespace {
+
+constexpr std::uint32_t transfer_flags =
+    WEFT_SILENT | WEFT_MORE | WEFT_DELIVERED | WEFT_INJECT | WEFT_AFTER_STREAM | WEFT_AFTER_EVENT;
+
+template <Direction TheDirection>
+[[gnu::always_inline]] inline weft_status
+transfer(const char* call, weft_ep* ep, const weft_segment& segment, const weft_op_params* params) {
+    return post(
+        call, ep, params, transfer_flags,
+        [&](PeerHandle & endpoint, const Options& options) __attribute__((always_inline)) {
+            return endpoint.worker.rma().transfer<TheDirection>(endpoint.peer, segment,
+                                                                options.params(), options.cq());
+        });
+}
+
+weft_status transfer_batch(const char* call, Direction direction, weft_ep* ep,
+                           SegmentArray segments, const weft_op_params* params) {
+    return post(call, ep, params, transfer_flags,
+                [&](PeerHandle& endpoint, const Options& options) {
+                    WEFT_TRY(check_array(segments.data, segments.count, segments.stride,
+                                         sizeof(weft_segment)));
+                    return endpoint.worker.rma().transfer_batch(endpoint.peer, direction, segments,
+                                                                options.params(), options.cq());
+                });
+}
+
+} // namespace
+
+weft_status weft_put(weft_ep* ep, const void* buffer, size_t length, weft_key key, uint64_t offset,
+                     const weft_op_params* params) {
+    return transfer<Direction::put>(__func__, ep, {const_cast<void*>(buffer), key, offset, length},
+                                    params);
+}
+
+weft_status weft_get(weft_ep* ep, void* buffer, size_t length, weft_key key, uint64_t offset,
+                     const weft_op_params* params) {
+    return transfer<Direction::get>(__func__, ep, {buffer, key, offset, length}, params);
+}
+
+weft_status weft_put_batch(weft_ep* ep, const weft_segment* segments, size_t count,
+                           size_t segment_size, const weft_op_params* params) {
+    return transfer_batch(__func__, Direction::put, ep,
+                          {reinterpret_cast<const std::byte*>(segments), count, segment_size},
+                          params);
+}
+
+weft_status weft_get_batch(weft_ep* ep, const weft_segment* segments, size_t count,
+                           size_t segment_size, const weft_op_params* params) {
+    return transfer_batch(__func__, Direction::get, ep,
+                          {reinterpret_cast<const std::byte*>(segments), count, segment_size},
+                          params);
+}
+
+weft_status weft_ep_fence(weft_ep* ep) {
+    return post(__func__, ep, nullptr, 0, [](PeerHandle& endpoint, const Options& /*options*/) {
+        return Rma::fence(endpoint.peer);
+    });
+}
+
+weft_status weft_ep_flush(weft_ep* ep, const weft_op_params* params) {
+    return post(
+        __func__, ep, params, WEFT_SILENT, [](PeerHandle& endpoint, const Options& options) {
+            return endpoint.worker.rma().flush(&endpoint.peer, options.params(), options.cq());
+        });
+}
+
+weft_status weft_worker_flush(weft_worker* handle, const weft_op_params* params) {
+    return post(__func__, handle, params, WEFT_SILENT, [](Worker& worker, const Options& options) {
+        return worker.rma().flush(nullptr, options.params(), options.cq());
+    });
+}
+
+weft_status weft_ep_prepare(weft_ep* ep, const weft_key* keys, size_t count,
+                            const weft_op_params* params) {
+    return post(__func__, ep, params, WEFT_SILENT,
+                [&](PeerHandle& endpoint, const Options& options) {
+                    WEFT_TRY(check_array(keys, count, sizeof *keys, sizeof *keys));
+                    return endpoint.worker.rma().prepare(endpoint.peer, {keys, count},
+                                                         options.params(), options.cq());
+                });
+}

@@ -1,0 +1,69 @@
+// A context: the settings, transports, memory and service thread that its workers share.
+#pragma once
+
+#include "base/handle.hpp"
+#include "base/topology/topology.hpp"
+#include "protocol/engine.hpp"
+
+#include <condition_variable>
+#include <deque>
+#include <map>
+#include <mutex>
+#include <optional>
+
+namespace weft {
+
+class Worker;
+
+/// Thread-safe.
+class Context : public weft_context {
+public:
+    static Result<std::unique_ptr<Context>> create(const Settings::Pairs& program_settings,
+                                                   weft_log_callback log, void* log_argument);
+    ~Context();
+
+    [[nodiscard]] const Settings& settings() const { return settings_; }
+    [[nodiscard]] Log& log() { return log_; }
+    [[nodiscard]] Topology& topology() { return topology_; }
+    [[nodiscard]] Memory& memory() { return *memory_; }
+    [[nodiscard]] RegionTable& regions() { return *regions_; }
+
+    Result<Worker*> create_worker(const weft_worker_params& params);
+    void destroy_worker(Worker& worker);
+
+    /// Calls `done`, on this thread or the service thread, when the memory may be freed.
+    void deregister(Region& region, std::function<void()> done,
+                    std::uint64_t why = GateWords::withdrawn);
+
+    /// What weft_context_transports lists. The first call asks each transport, which may be slow.
+    const std::vector<weft_transport_info>& describe_transports();
+
+private:
+    Context(Settings settings, weft_log_callback log, void* log_argument);
+    Status open();
+    void deregister_all();
+    weft_transport_info describe(const TransportSlot& slot);
+
+    Settings settings_;
+    Log log_;
+    Topology topology_;
+    Transports transports_;
+    std::optional<Memory> memory_;
+    std::optional<RegionTable> regions_;
+    std::unique_ptr<Service> service_;
+
+    std::mutex mutex_;
+    std::uint32_t next_worker_ = 0;
+    std::map<const Worker*, std::unique_ptr<Worker>> workers_;
+
+    /// Deregistrations that the service thread has not finished.
+    std::mutex retiring_mutex_;
+    std::condition_variable retired_;
+    std::size_t retiring_ = 0;
+
+    std::once_flag described_;
+    std::vector<weft_transport_info> descriptions_;
+    std::deque<std::string> description_texts_;
+};
+
+} // namespace weft

@@ -1,0 +1,223 @@
+#include "core/worker.hpp"
+
+#include "core/context.hpp"
+#include "wireup/address.hpp"
+
+namespace weft {
+namespace {
+
+using namespace std::chrono_literals;
+
+template <typename... Visitors>
+struct Overloaded : Visitors... {
+    using Visitors::operator()...;
+};
+template <typename... Visitors>
+Overloaded(Visitors...) -> Overloaded<Visitors...>;
+
+} // namespace
+
+Result<std::unique_ptr<Worker>> Worker::create(Context& context, const Commons& commons,
+                                               std::uint32_t index,
+                                               const weft_worker_params& params) {
+    Result<Wakeup> wakeup = Wakeup::create();
+    WEFT_TRY(wakeup.status());
+    Result<Sleeper> sleeper = Sleeper::create();
+    WEFT_TRY(sleeper.status());
+    std::unique_ptr<Worker> worker(
+        new Worker(context, commons, index, params, std::move(*wakeup), std::move(*sleeper)));
+    WEFT_TRY(worker->open());
+    return worker;
+}
+
+Worker::Worker(Context& context, const Commons& commons, std::uint32_t index,
+               const weft_worker_params& params, Wakeup wakeup, Sleeper sleeper)
+    : context_(context), mailbox_(std::make_shared<Mailbox>(std::move(wakeup))),
+      sleeper_(std::move(sleeper)), spin_time_(commons.settings.duration("WEFT_SPIN_TIME")),
+      engine_(commons, index), inbound_(engine_),
+      connections_(engine_, create_cq(params.cq_capacity),
+                   (params.flags & WEFT_WORKER_PEER_EVENTS) != 0),
+      rma_(engine_, connections_, inbound_) {}
+
+Status Worker::open() {
+    WEFT_TRY(sleeper_.add(mailbox_->wakeup().fd()));
+    WorkerPort port{engine_.worker_index, mailbox_, {}};
+    for (const OpenIface& opened : engine_.ifaces) {
+        Iface* iface = port.ifaces.emplace_back(opened.iface.get());
+        if (iface == nullptr || !iface->needs_progress()) {
+            continue;
+        }
+        polled_.push_back(iface);
+        if (iface->descriptor() >= 0) {
+            WEFT_TRY(sleeper_.add(iface->descriptor()));
+        }
+    }
+    engine_.service.attach(std::move(port));
+    attached_ = true;
+    return {};
+}
+
+Worker::~Worker() {
+    if (attached_) {
+        progress(); // Sends what is owed, such as the answer to a put that the user has seen land.
+        engine_.service.detach(engine_.worker_index);
+        settle();
+        if (engine_.settings["WEFT_STATS"].number != 0) {
+            write_standard_error(engine_.counters.format(engine_.worker_index));
+        }
+    }
+    while (PeerHandle* endpoint = endpoints_.pop_front()) {
+        delete endpoint;
+    }
+    // From the outside in: whatever goes first may still point to what goes later.
+    mailbox_->take();
+    connections_.peers().clear();
+    engine_.ifaces.clear();
+    engine_.copier.reset();
+}
+
+/// Ends all pending work, and waits for what devices have begun. None of that depends on a peer.
+void Worker::settle() {
+    const Instant deadline = Clock::now() + 30s; // For a device that hangs.
+    read_mail();
+    connections_.for_each([](Connection& connection) {
+        connection.cut(Status::error(WEFT_ERR_CANCELED, "the worker is closing"));
+    });
+    while (Clock::now() < deadline) {
+        const bool idle = progress() == 0;
+        std::size_t holds = 0;
+        connections_.for_each([&](const Connection& connection) { holds += connection.holds(); });
+        if (idle && holds <= engine_.following) {
+            return;
+        }
+        if (idle) {
+            std::this_thread::sleep_for(20us);
+        }
+    }
+    engine_.log.write(WEFT_LOG_ERROR, "a worker closes while a device still has its operations");
+}
+
+PackedAddress Worker::address() const {
+    return worker_address(engine_.service.address(), engine_.worker_index);
+}
+
+Status Worker::destroy_cq(CompletionQueue& cq) {
+    if (&cq == &own_cq()) {
+        return Status::error(WEFT_ERR_INVALID_ARGUMENT,
+                             "a worker's own queue goes with the worker");
+    }
+    if (cq.is_in_use()) {
+        return Status::error(WEFT_ERR_BUSY, "an endpoint or a pending operation names this queue");
+    }
+    cqs_.remove_if([&](const CompletionQueue& other) { return &other == &cq; });
+    return {};
+}
+
+PeerHandle& Worker::create_endpoint(Peer& peer, CompletionQueue& cq) {
+    auto* endpoint = new PeerHandle(*this, peer, cq);
+    endpoints_.push_back(*endpoint);
+    ++peer.handles;
+    ++cq.endpoints;
+    return *endpoint;
+}
+
+void Worker::destroy_endpoint(PeerHandle& endpoint) {
+    const std::unique_ptr<PeerHandle> owned(&endpoint);
+    --endpoint.cq.endpoints;
+    if (Connection* connection = Connection::of(endpoint.peer);
+        connection != nullptr && connection->is_ready() && endpoint.peer.handles == 1) {
+        connection->part<RemoteKeys>().forget_all();
+    }
+    connections_.drop_handle(endpoint.peer);
+}
+
+void Worker::deregister(Region& region, const Report& report) {
+    report.cq->reserve();
+    context_.deregister(
+        region, [mailbox = mailbox_, report] { mailbox->post(mail::Deregistered{report}); });
+}
+
+unsigned Worker::read_mail() {
+    std::deque<Mail> all = mailbox_->take();
+    for (Mail& one : all) {
+        std::visit(Overloaded{
+                       [&](mail::Connected& mail) { connections_.deliver(mail); },
+                       [&](mail::Lost& mail) { connections_.deliver(mail); },
+                       [](mail::Deregistered& mail) { mail.report.succeed(); },
+                       [&](auto& about_a_key) {
+                           if (Connection* connection = connections_.find_ready(about_a_key.peer)) {
+                               connection->part<RemoteKeys>().deliver(about_a_key);
+                           }
+                       },
+                   },
+                   one);
+    }
+    return static_cast<unsigned>(all.size());
+}
+
+bool Worker::has_entries() const {
+    return std::any_of(cqs_.begin(), cqs_.end(),
+                       [](const CompletionQueue& cq) { return cq.unread() > 0; });
+}
+
+bool Worker::wait(const CompletionQueue* cq, int timeout_ms) {
+    constexpr unsigned polls_between_clocks = 16;
+    Instant deadline = never;
+    Instant sleep_at = never;
+    for (unsigned idle_polls = 0, polls = 0;; ++polls) {
+        const bool worked = progress() > 0;
+        if (cq != nullptr ? cq->unread() > 0 : worked || has_entries()) {
+            return true;
+        }
+        idle_polls = worked ? 0 : idle_polls + 1;
+        if (polls % polls_between_clocks != 0) {
+            continue;
+        }
+        const Instant now = Clock::now();
+        if (polls == 0 && timeout_ms >= 0) {
+            deadline = now + std::chrono::milliseconds(timeout_ms);
+        }
+        if (polls == 0 || idle_polls < polls_between_clocks) {
+            sleep_at = now + spin_time_;
+        }
+        if (now >= deadline || (woken_.load() && woken_.exchange(false))) {
+            return false;
+        }
+        if (now >= sleep_at && !worked) {
+            // An alarm left by `arm` would keep the descriptor readable.
+            if (const Duration allowed = prepare_to_sleep();
+                allowed > Duration::zero() && sleeper_.set_alarm(forever).ok()) {
+                wait_readable(sleeper_.fd(), std::min(deadline, after(now, allowed)));
+            }
+        }
+    }
+}
+
+/// Returns for how long the worker may sleep; zero if it may not.
+Duration Worker::prepare_to_sleep() {
+    // Cleared first: whoever posts or wakes after the check below signals it again.
+    mailbox_->wakeup().clear();
+    if (mailbox_->has_mail() || woken_.load()) {
+        return Duration::zero();
+    }
+    Duration allowed = engine_.copier == nullptr ? forever : engine_.copier->arm();
+    for (Iface* iface : polled_) {
+        allowed = std::min(allowed, iface->arm());
+    }
+    return allowed;
+}
+
+Status Worker::arm() {
+    if (progress() > 0 || has_entries() || woken_.exchange(false)) {
+        return Status::again();
+    }
+    const Duration allowed = prepare_to_sleep();
+    return allowed > Duration::zero() ? sleeper_.set_alarm(allowed) : Status::again();
+}
+
+void Worker::wake() {
+    woken_ = true;
+    mailbox_->wakeup().signal();
+}
+
+} // namespace weft

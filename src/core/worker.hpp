@@ -1,0 +1,90 @@
+// A worker: one thread's ifaces, peers, queues and protocols, and the loop that drives them.
+#pragma once
+
+#include "core/endpoint.hpp"
+#include "core/sleeper.hpp"
+#include "protocol/rma/rma.hpp"
+
+#include <list>
+
+namespace weft {
+
+class Context;
+
+class Worker : public weft_worker {
+public:
+    static Result<std::unique_ptr<Worker>> create(Context& context, const Commons& commons,
+                                                  std::uint32_t index,
+                                                  const weft_worker_params& params);
+    ~Worker();
+
+    [[nodiscard]] Context& context() const { return context_; }
+    [[nodiscard]] Engine& engine() { return engine_; }
+    [[nodiscard]] Rma& rma() { return rma_; }
+    [[nodiscard]] PeerTable& peers() { return connections_.peers(); }
+    [[nodiscard]] CompletionQueue& own_cq() { return cqs_.front(); }
+    [[nodiscard]] PackedAddress address() const;
+
+    CompletionQueue& create_cq(std::size_t capacity) { return cqs_.emplace_back(*this, capacity); }
+    Status destroy_cq(CompletionQueue& cq);
+
+    PeerHandle& create_endpoint(Peer& peer, CompletionQueue& cq);
+    void destroy_endpoint(PeerHandle& endpoint);
+
+    /// Reports the end of it to `report.cq`.
+    void deregister(Region& region, const Report& report);
+
+    /// Returns how much was done.
+    unsigned progress() {
+        unsigned work = 0;
+        for (Iface* iface : polled_) {
+            work += iface->progress();
+        }
+        if (engine_.copier != nullptr) {
+            work += engine_.copier->progress();
+        }
+        if (mailbox_->has_mail()) [[unlikely]] {
+            work += read_mail();
+        }
+        if (!engine_.attention.empty()) {
+            work += connections_.attend();
+        }
+        return work;
+    }
+
+    /// Makes progress until `cq` has an entry or, without one, until there has been work or any
+    /// queue has an entry. Returns whether that is why it stopped.
+    bool wait(const CompletionQueue* cq, int timeout_ms);
+
+    [[nodiscard]] int fd() const { return sleeper_.fd(); }
+    Status arm();
+    /// For any thread.
+    void wake();
+
+private:
+    Worker(Context& context, const Commons& commons, std::uint32_t index,
+           const weft_worker_params& params, Wakeup wakeup, Sleeper sleeper);
+    Status open();
+    void settle();
+
+    unsigned read_mail();
+    [[nodiscard]] bool has_entries() const;
+    Duration prepare_to_sleep();
+
+    Context& context_;
+    std::shared_ptr<Mailbox> mailbox_;
+    Sleeper sleeper_;
+    std::atomic<bool> woken_{false};
+    Duration spin_time_;
+    bool attached_ = false;
+    std::vector<Iface*> polled_;
+    /// The first is the worker's own.
+    std::list<CompletionQueue> cqs_;
+    Engine engine_;
+    Inbound inbound_;
+    Connections connections_;
+    Rma rma_;
+    List<PeerHandle, PeerHandle> endpoints_; ///< It owns them.
+};
+
+} // namespace weft

@@ -1,0 +1,84 @@
+#include "protocol/connections.hpp"
+
+#include "wireup/address.hpp"
+
+namespace weft {
+
+using State = Connection::State;
+
+Connection& Connections::attach(Peer& peer) {
+    peer.attachment = std::make_unique<Connection>(engine_, peer);
+    all_.push_back(*Connection::of(peer));
+    return *Connection::of(peer);
+}
+
+Connection& Connections::begin(Peer& peer) {
+    engine_.service.connect(engine_.worker_index, peer.address);
+    return attach(peer);
+}
+
+Connection* Connections::find_ready(const PackedAddress& address) const {
+    const Peer* peer = peers_.find(address);
+    Connection* connection = peer == nullptr ? nullptr : Connection::of(*peer);
+    return connection != nullptr && connection->is_ready() ? connection : nullptr;
+}
+
+void Connections::drop_handle(Peer& peer) {
+    const Connection* connection = Connection::of(peer);
+    if (--peer.handles == 0 && (connection == nullptr || connection->state() == State::closed)) {
+        peers_.remove(peer);
+    }
+}
+
+void Connections::deliver(mail::Connected& mail) {
+    Peer* peer = &peers_.find_or_add(mail.peer);
+    if (const Connection* old = Connection::of(*peer); old != nullptr && !old->loss().ok()) {
+        peers_.forget_address(*peer);
+        peer = &peers_.find_or_add(mail.peer);
+    }
+    Connection& connection = peer->attachment == nullptr ? attach(*peer) : *Connection::of(*peer);
+    connection.connect(mail.info, std::move(mail.lanes));
+    engine_.log.write(WEFT_LOG_DEBUG, "worker ", engine_.worker_index, " is connected to peer ",
+                      describe_address(mail.peer));
+    announce(WEFT_OP_PEER_CONNECTED, *peer, {});
+}
+
+void Connections::deliver(mail::Lost& mail) {
+    Peer* peer = peers_.find(mail.peer);
+    if (peer != nullptr && peer->attachment != nullptr) {
+        engine_.log.write(WEFT_LOG_INFO, mail.why.message());
+        Connection::of(*peer)->lose(std::move(mail.why));
+        peers_.forget_address(*peer);
+    }
+}
+
+unsigned Connections::attend() {
+    List<Connection, NeedsAttention> asking;
+    asking.take_all(engine_.attention);
+    unsigned work = 0;
+    while (Connection* connection = asking.pop_front()) {
+        const State before = connection->state();
+        work += connection->attend();
+        if (before == State::closed || connection->state() != State::closed) {
+            continue;
+        }
+        // Last, so that it comes after the entries of all its operations.
+        Peer& peer = connection->peer;
+        announce(WEFT_OP_PEER_LOST, peer, connection->loss());
+        all_.remove(*connection);
+        peers_.forget_address(peer);
+        if (peer.handles == 0) {
+            peers_.remove(peer);
+        }
+    }
+    return work;
+}
+
+void Connections::announce(weft_op event, const Peer& peer, Status status) {
+    if (events_ != nullptr) {
+        events_->reserve();
+        Report{.cq = events_, .op = event, .peer = peer.id}.deliver(std::move(status));
+    }
+}
+
+} // namespace weft

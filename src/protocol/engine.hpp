@@ -1,0 +1,106 @@
+// What all the protocols of one worker share.
+#pragma once
+
+#include "base/list.hpp"
+#include "protocol/message_type.hpp"
+#include "protocol/routes.hpp"
+#include "resource/completion_queue.hpp"
+#include "resource/region.hpp"
+#include "resource/staging_pool.hpp"
+#include "wireup/service.hpp"
+
+#include <array>
+
+namespace weft {
+
+class Connection;
+
+/// The parts of a context that its workers use.
+struct Commons {
+    const Settings& settings;
+    Log& log;
+    const Transports& transports;
+    Memory& memory;
+    RegionTable& regions;
+    Service& service;
+};
+
+/// A transport slot, as one worker has opened it.
+struct OpenIface {
+    std::unique_ptr<Iface> iface;
+    /// Why there is none.
+    std::string missing;
+};
+
+/// Tags the list of connections that have something waiting.
+struct NeedsAttention;
+
+class Engine : public Commons, Immovable {
+public:
+    Engine(const Commons& commons, std::uint32_t worker);
+
+    /// Has `object.*Member(connection, header, payload)` take the messages of one type. It answers
+    /// as `MessageSink::receive` does.
+    template <auto Member, typename Object>
+    void on_message(MessageType type, Object& object) {
+        handlers[static_cast<std::size_t>(type)] = {
+            [](void* self, Connection& connection, Bytes header, Bytes payload) {
+                return (static_cast<Object*>(self)->*Member)(connection, header, payload);
+            },
+            &object};
+    }
+
+    /// What the local buffer of an operation is: from its region, from the caller or from the
+    /// driver.
+    Status locate(const weft_op_params& params, const void* buffer, std::size_t length,
+                  Identified& result) const {
+        if (params.region == nullptr && params.memory == WEFT_MEMORY_DEFAULT && buffer != nullptr)
+            [[likely]] {
+            return memory.identify(buffer, length, result);
+        }
+        return locate_as_told(params, buffer, length, result);
+    }
+
+    /// For a long pageable buffer that a GPU is about to reach: pins it, if it has been registered.
+    void pin_if_registered(const std::byte* buffer, std::size_t length, int device,
+                           MemoryInfo& kind);
+
+    /// Holds `completion` back until the stream or event that the operation names.
+    Status follow(const weft_op_params& params, Completion& completion) const;
+
+    const std::uint32_t worker_index;
+    /// Null without a GPU driver.
+    std::unique_ptr<Copier> copier;
+    std::vector<OpenIface> ifaces;
+    Counters counters;
+    Routes routes;
+    /// Three pools, so that none waits on a buffer that only its own progress would free.
+    StagingPool transit_buffers;
+    StagingPool outbound_buffers;
+    StagingPool inbound_buffers;
+
+    struct Handler {
+        bool (*receive)(void* self, Connection& connection, Bytes header, Bytes payload) = nullptr;
+        void* self = nullptr;
+    };
+    std::array<Handler, 256> handlers{};
+    List<Connection, NeedsAttention> attention;
+
+    const bool pin_regions;
+    const std::size_t max_operations;
+    /// Of the operations in flight, how many only wait for a stream or event of the user's.
+    std::size_t following = 0;
+
+private:
+    Status locate_as_told(const weft_op_params& params, const void* buffer, std::size_t length,
+                          Identified& result) const;
+};
+
+/// How an operation with these options is reported.
+inline Report report_for(weft_op op, const weft_op_params& params, CompletionQueue& cq,
+                         weft_peer_id peer, std::uint64_t length) {
+    return {&cq,  params.context, params.counter, op, (params.flags & WEFT_SILENT) != 0,
+            peer, length};
+}
+
+} // namespace weft

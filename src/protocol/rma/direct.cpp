@@ -1,0 +1,84 @@
+#include "protocol/rma/direct.hpp"
+
+#include "protocol/rma/selection.hpp"
+#include "protocol/staging.hpp"
+
+#include <algorithm>
+
+namespace weft {
+namespace {
+
+Status hand_over(const Run& run, std::span<const Segment> segments, bool more,
+                 Completion& completion) {
+    RemoteRegion& region = *run.region;
+    const Inside inside(region.gate);
+    if (!inside) [[unlikely]] {
+        return closed_gate(*run.connection, region);
+    }
+    return run.connection->lanes[run.slot].endpoint->transfer(
+        run.direction,
+        {segments, run.local, region.imports[run.slot].memory.get(), &region.gate, more},
+        completion);
+}
+
+bool fits(std::span<const Segment> segments, const Capabilities& limits) {
+    return segments.size() <= limits.max_segments &&
+           (limits.max_segment_length == SIZE_MAX ||
+            std::all_of(segments.begin(), segments.end(), [&](const Segment& segment) {
+                return segment.length <= limits.max_segment_length;
+            }));
+}
+
+} // namespace
+
+void DirectTransfers::start(const Run& run, Joint& whole) {
+    Connection& connection = *run.connection;
+    const Capabilities& limits =
+        connection.engine.transports.slots()[run.slot].domain->capabilities();
+    if (connection.is_ready() && connection.transfers.is_idle() && fits(run.segments, limits))
+        [[likely]] {
+        if (Status started = hand_over(run, run.segments, run.more, whole); !started.is_again()) {
+            whole.add_part(std::move(started));
+            return;
+        }
+    }
+    Request& request = requests_.take(*this);
+    whole.add_part();
+    request.start(run, limits, whole);
+}
+
+void DirectTransfers::Request::start(const Run& run, const Capabilities& limits,
+                                     Completion& completion) {
+    run_ = run;
+    completion_ = &completion;
+    per_call_ = limits.max_segments;
+    next_ = 0;
+    pieces_.clear();
+    for (SegmentCursor cursor(run.segments); !cursor.at_end(); cursor.skip(pieces_.back().length)) {
+        pieces_.push_back(cursor.peek(limits.max_segment_length));
+    }
+    begin();
+    run.connection->submit(run.connection->transfers, *this);
+}
+
+bool DirectTransfers::Request::advance() {
+    while (next_ < pieces_.size() && status().ok()) {
+        const std::size_t count = std::min(per_call_, pieces_.size() - next_);
+        Status started = hand_over(run_, std::span(pieces_).subspan(next_, count),
+                                   next_ + count < pieces_.size(), *this);
+        if (started.is_again()) {
+            return false;
+        }
+        add_part(std::move(started));
+        next_ += count;
+    }
+    complete({});
+    return true;
+}
+
+void DirectTransfers::Request::finished(Status status) {
+    owner_.requests_.give_back(*this);
+    completion_->complete(std::move(status));
+}
+
+} // namespace weft

@@ -1,0 +1,52 @@
+// Puts and gets that a transport does itself: split to its limits, and retried while it has no
+// room.
+#pragma once
+
+#include "base/pool.hpp"
+#include "protocol/connection.hpp"
+
+#include <span>
+
+namespace weft {
+
+/// Segments that go the same way: one direction, region, kind of local memory and lane.
+struct Run {
+    Connection* connection = nullptr;
+    Direction direction = Direction::put;
+    /// None is empty, and they stay valid until completion.
+    std::span<const Segment> segments;
+    MemoryInfo local;
+    std::uint32_t slot = 0;
+    /// Where it goes: the region, which outlives the run.
+    RemoteRegion* region = nullptr;
+    bool more = false;
+};
+
+class DirectTransfers : Immovable {
+public:
+    /// Adds the run to `whole` as a part, unless it ends at once.
+    void start(const Run& run, Joint& whole);
+
+private:
+    class Request final : public Joint, public Task {
+    public:
+        explicit Request(DirectTransfers& owner) : owner_(owner) {}
+        void start(const Run& run, const Capabilities& limits, Completion& completion);
+
+    private:
+        bool advance() override;
+        void abandon(const Status& why) override { complete(why); }
+        void finished(Status status) override;
+
+        DirectTransfers& owner_;
+        Run run_;
+        std::vector<Segment> pieces_;
+        std::size_t next_ = 0;
+        std::size_t per_call_ = 0;
+        Completion* completion_ = nullptr;
+    };
+
+    Pool<Request> requests_;
+};
+
+} // namespace weft

@@ -1,0 +1,138 @@
+#include "protocol/rma/emulated_initiator.hpp"
+
+#include "protocol/rma/emulated_wire.hpp"
+
+namespace weft {
+
+EmulatedInitiator::EmulatedInitiator(Engine& engine, Inbound& inbound)
+    : engine_(engine), inbound_(inbound) {
+    engine.on_message<&EmulatedInitiator::data_arrived>(MessageType::emulated_data, *this);
+    engine.on_message<&EmulatedInitiator::answer_arrived>(MessageType::emulated_answer, *this);
+}
+
+void EmulatedInitiator::start(const Run& run, Joint& whole) {
+    Request& request = requests_.take(*this);
+    whole.add_part();
+    request.start(run, whole);
+}
+
+bool EmulatedInitiator::data_arrived(Connection& connection, Bytes header, Bytes payload) {
+    emulated::Data data{};
+    Request* request = read_exactly(header, data)
+                           ? connection.part<PerPeer>().requests.find(data.transfer)
+                           : nullptr;
+    if (request == nullptr || !request->expects(data.segment, data.position, payload.size())) {
+        return connection.reject("reply to a get");
+    }
+    Status taken = request->take_data(data.segment, data.position, payload);
+    if (taken.is_again()) {
+        return false;
+    }
+    request->add_part(std::move(taken));
+    return true;
+}
+
+bool EmulatedInitiator::answer_arrived(Connection& connection, Bytes header, Bytes payload) {
+    emulated::Answer answer{};
+    Request* request = read_exactly(header, answer)
+                           ? connection.part<PerPeer>().requests.find(answer.transfer)
+                           : nullptr;
+    if (request == nullptr || answer.requests == 0 ||
+        !request->answered(answer.requests, status_from_peer(answer.status, payload))) {
+        return connection.reject("answer");
+    }
+    return true;
+}
+
+void EmulatedInitiator::PerPeer::lost(const Status& why) {
+    requests.for_each([&](Request& request) { request.give_up(why); });
+}
+
+void EmulatedInitiator::Request::start(const Run& run, Completion& completion) {
+    run_ = run;
+    completion_ = &completion;
+    peer_ = &run.connection->part<PerPeer>();
+    id_ = peer_->requests.add(*this);
+    cursor_ = SegmentCursor(run.segments);
+    begin();
+    if (run.direction == Direction::put) {
+        source_.open(run.segments, run.local, nullptr, *this);
+    }
+    run.connection->submit(run.connection->requests, *this);
+}
+
+bool EmulatedInitiator::Request::advance() {
+    while (!cursor_.at_end() && status().ok()) {
+        if (peer_->unanswered == emulated::window || !send_next()) {
+            if (status().ok()) {
+                return false;
+            }
+            break;
+        }
+        ++peer_->unanswered;
+        if (unanswered_++ == 0) {
+            add_part();
+        }
+    }
+    complete({});
+    return true;
+}
+
+bool EmulatedInitiator::Request::send_next() {
+    Connection& connection = *run_.connection;
+    const weft_key key = run_.region->key;
+    if (run_.direction == Direction::get) {
+        const Segment segment = cursor_.peek(SIZE_MAX);
+        if (!connection.send(
+                MessageType::emulated_get,
+                emulated::Get{id_, key, segment.offset, segment.length, cursor_.index()})) {
+            return false;
+        }
+        cursor_.skip(segment.length);
+        return true;
+    }
+    const Segment piece = cursor_.peek(connection.max_payload);
+    const Bytes bytes = source_.peek(piece.length);
+    if (bytes.empty() ||
+        !connection.send(MessageType::emulated_put, emulated::Put{id_, key, piece.offset}, bytes)) {
+        return false;
+    }
+    cursor_.skip(bytes.size());
+    source_.skip(bytes.size());
+    return true;
+}
+
+bool EmulatedInitiator::Request::answered(std::uint32_t count, Status status) {
+    if (count > unanswered_) {
+        return false;
+    }
+    peer_->unanswered -= count;
+    unanswered_ -= count;
+    note(std::move(status));
+    if (count > 0 && unanswered_ == 0) {
+        complete({});
+    }
+    return true;
+}
+
+bool EmulatedInitiator::Request::expects(std::uint64_t segment, std::uint64_t position,
+                                         std::size_t length) const {
+    return run_.direction == Direction::get && unanswered_ > 0 && segment < cursor_.index() &&
+           length <= StagingPool::small_size &&
+           within(position, length, run_.segments[segment].length);
+}
+
+Status EmulatedInitiator::Request::take_data(std::uint64_t segment, std::uint64_t position,
+                                             Bytes bytes) {
+    return owner_.inbound_.write(run_.segments[segment].local + position, run_.local, bytes,
+                                 nullptr, *this);
+}
+
+void EmulatedInitiator::Request::finished(Status status) {
+    source_.close();
+    peer_->requests.remove(id_);
+    owner_.requests_.give_back(*this);
+    completion_->complete(std::move(status));
+}
+
+} // namespace weft

@@ -1,0 +1,79 @@
+// The target's side of emulated puts and gets. See emulated_wire.hpp. Nothing that a peer sends is
+// believed: every key, offset and length is checked against the region here.
+#pragma once
+
+#include "protocol/connection.hpp"
+#include "protocol/rma/emulated_wire.hpp"
+#include "protocol/staging.hpp"
+
+#include <unordered_map>
+
+namespace weft {
+
+class EmulatedTarget : Immovable {
+public:
+    EmulatedTarget(Engine& engine, Inbound& inbound);
+
+private:
+    /// The answers that are owed to one peer. They go out at the end of a poll, so that many merge.
+    class PerPeer final : public ProtocolState, public Task {
+    public:
+        static constexpr Slot slot = emulated_target;
+        explicit PerPeer(Connection& connection) : connection_(connection) {}
+
+        void answer(std::uint64_t transfer, Status status);
+
+        /// Requests whose answers have not gone out.
+        std::uint32_t unanswered = 0;
+
+    private:
+        struct Owed {
+            emulated::Answer answer;
+            Status status;
+        };
+
+        bool advance() override;
+        void abandon(const Status& /*why*/) override {}
+
+        Connection& connection_;
+        std::vector<Owed> owed_;
+    };
+
+    /// A request that outlasts its message: a get, or a put into GPU memory.
+    class Request final : public Joint, public Task {
+    public:
+        explicit Request(EmulatedTarget& owner) : owner_(owner), source_(owner.engine_) {}
+        void start(Connection& connection, OwnAccess& access, std::uint64_t transfer);
+        void reply_to(const emulated::Get& get);
+        /// Instead of finishing.
+        void recycle();
+
+    private:
+        bool advance() override;
+        bool send_data();
+        void abandon(const Status& why) override { complete(why); }
+        void finished(Status status) override;
+
+        EmulatedTarget& owner_;
+        Connection* connection_ = nullptr;
+        OwnAccess* access_ = nullptr;
+        emulated::Data next_{};
+        Segment segment_;
+        Outbound source_;
+    };
+
+    bool put_arrived(Connection& connection, Bytes header, Bytes payload);
+    bool get_arrived(Connection& connection, Bytes header, Bytes payload);
+    Status write(Connection& connection, const emulated::Put& put, Bytes payload);
+    Result<OwnAccess*> check(weft_key key, Direction direction, std::uint64_t offset,
+                             std::uint64_t length);
+    Result<OwnAccess*> open_access(weft_key key);
+
+    Engine& engine_;
+    Inbound& inbound_;
+    std::unordered_map<weft_key, std::shared_ptr<OwnAccess>> accesses_;
+    std::size_t purge_at_ = 0;
+    Pool<Request> requests_;
+};
+
+} // namespace weft

@@ -1,0 +1,52 @@
+// Put and get over messages, for memory that no transport reaches directly.
+//
+//   initiator                          target
+//   put: a piece, with its bytes ──►
+//                                ◄──   answer, when they are in place
+//   get: a segment               ──►
+//                                ◄──   data, data, ..., answer
+//
+// Every request is answered exactly once; one answer may stand for several of one transfer.
+#pragma once
+
+#include <cstdint>
+
+namespace weft::emulated {
+
+/// Requests that may be unanswered at once, which bounds what a target keeps for a peer.
+inline constexpr std::uint32_t window = 4096;
+
+/// The payload is the bytes.
+struct Put {
+    std::uint64_t transfer;
+    std::uint64_t key;
+    std::uint64_t offset;
+};
+static_assert(sizeof(Put) == 24);
+
+struct Get {
+    std::uint64_t transfer;
+    std::uint64_t key;
+    std::uint64_t offset;
+    std::uint64_t length;
+    std::uint64_t segment;
+};
+static_assert(sizeof(Get) == 40);
+
+/// The payload is the bytes.
+struct Data {
+    std::uint64_t transfer;
+    std::uint64_t segment;
+    std::uint64_t position;
+};
+static_assert(sizeof(Data) == 24);
+
+/// After a failure, the payload is its text.
+struct Answer {
+    std::uint64_t transfer;
+    std::uint32_t requests;
+    std::int32_t status;
+};
+static_assert(sizeof(Answer) == 16);
+
+} // namespace weft::emulated

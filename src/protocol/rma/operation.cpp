@@ -1,0 +1,254 @@
+#include "protocol/rma/operation.hpp"
+
+#include "protocol/rma/selection.hpp"
+
+#include <algorithm>
+
+namespace weft {
+
+RmaProtocols::RmaProtocols(Engine& engine, Inbound& inbound)
+    : staged(engine, direct), emulated(engine, inbound) {}
+
+RmaProtocols::~RmaProtocols() = default;
+
+void RmaOperation::open(Connection& connection, Direction direction, const weft_op_params& params) {
+    connection_ = &connection;
+    direction_ = direction;
+    more_ = (params.flags & WEFT_MORE) != 0;
+    checked_ = false;
+    length_ = 0;
+    last_buffer_ = {};
+}
+
+Status RmaOperation::gather(const weft_segment& segment, const weft_op_params& params) {
+    const auto start = reinterpret_cast<std::uintptr_t>(segment.buffer);
+    // Asking the driver takes longer than all the rest, so one answer serves a whole allocation.
+    if (segment.length > 0 && (start == 0 || !within(start - last_buffer_.begin, segment.length,
+                                                     last_buffer_.end - last_buffer_.begin))) {
+        WEFT_TRY(connection_->engine.locate(params, segment.buffer, segment.length, last_buffer_));
+    }
+    if (__builtin_add_overflow(length_, segment.length, &length_)) [[unlikely]] {
+        return Status::error(WEFT_ERR_INVALID_ARGUMENT, "the lengths add up to more than 64 bits");
+    }
+    if (groups_.empty() || groups_.back().key->key != segment.key ||
+        groups_.back().local != last_buffer_.memory) {
+        const Result<RemoteKey*> key = connection_->part<RemoteKeys>().look_up(segment.key);
+        WEFT_TRY(key.status());
+        groups_.push_back({0, *key, last_buffer_.memory, nullptr});
+        (*key)->use();
+    }
+    segments_.push_back({static_cast<std::byte*>(segment.buffer), segment.offset, segment.length});
+    groups_.back().end = segments_.size();
+    return {};
+}
+
+Status RmaOperation::post(const weft_op_params& params, CompletionQueue& cq) {
+    Status status = (params.flags & WEFT_INJECT) != 0 ? keep_copy() : Status();
+    const bool keys_known = std::all_of(groups_.begin(), groups_.end(), [](const Group& group) {
+        return group.key->region != nullptr;
+    });
+    if (status.ok() && keys_known) {
+        status = check();
+    }
+    waits_.begin();
+    cq.reserve();
+    if (status.ok() && (params.flags & (WEFT_AFTER_STREAM | WEFT_AFTER_EVENT)) != 0) {
+        status = connection_->engine.follow(params, marker_);
+        if (status.is_pending()) {
+            ++connection_->engine.following;
+            waits_.add_part(std::exchange(status, {}));
+        }
+    }
+    if (!status.ok()) {
+        cq.cancel_reservation();
+        return discard(std::move(status));
+    }
+
+    accept(report_for(direction_ == Direction::put ? WEFT_OP_PUT : WEFT_OP_GET, params, cq,
+                      connection_->peer.id, length_));
+    for (const Group& group : groups_) {
+        if (group.key->region == nullptr) {
+            waits_.add_part();
+            RemoteKeys::wait_for(*group.key, waits_);
+        }
+    }
+    if (!connection_->order.add(*this)) {
+        waits_.add_part();
+    }
+    waits_.complete({});
+    return {};
+}
+
+void RmaOperation::post_checked(RemoteKey& key, const Segment& segment, MemoryInfo local,
+                                Path& path, const Report& report) {
+    segments_.push_back(segment);
+    groups_.push_back({1, &key, local, nullptr});
+    key.use();
+    report.cq->reserve();
+    accept(report);
+    connection_->order.add(*this);
+    run(groups_.front(), segments_, path, segment.length, more_);
+    complete({});
+}
+
+Status RmaOperation::discard(Status why) {
+    recycle();
+    return why;
+}
+
+Status RmaOperation::keep_copy() {
+    if (direction_ != Direction::put || length_ > WEFT_INJECT_MAX ||
+        std::any_of(groups_.begin(), groups_.end(),
+                    [](const Group& group) { return group.local.on_gpu(); })) {
+        return Status::error(WEFT_ERR_INVALID_ARGUMENT, "WEFT_INJECT is for puts of up to ",
+                             WEFT_INJECT_MAX, " bytes of host memory");
+    }
+    injected_.resize(length_);
+    std::byte* next = injected_.data();
+    for (Segment& segment : segments_) {
+        segment.local = std::exchange(next, std::copy_n(segment.local, segment.length, next));
+    }
+    for (Group& group : groups_) {
+        group.local = {};
+    }
+    return {};
+}
+
+Status RmaOperation::check() {
+    checked_ = true;
+    std::size_t begin = 0;
+    for (Group& group : groups_) {
+        WEFT_TRY(check(group, std::span(segments_).subspan(begin, group.end - begin)));
+        begin = group.end;
+    }
+    return {};
+}
+
+/// Turns locations into offsets, and finds the route.
+Status RmaOperation::check(Group& group, std::span<Segment> segments) {
+    RemoteRegion& region = *group.key->region;
+    if (!region.gate.is_open()) {
+        return closed_gate(*connection_, region);
+    }
+    if (segments.size() == 1) {
+        pin_for_gpu(*connection_, region, segments.front(), group.local);
+    }
+    group.route = group.key->route(direction_, group.local);
+    for (Segment& segment : segments) {
+        if (!region.bounds.allows(direction_, segment.offset, segment.length)) [[unlikely]] {
+            return region.bounds.refusal(region.key, direction_, segment.offset, segment.length);
+        }
+        segment.offset -= region.bounds.base;
+        if (segment.length == 0) {
+            continue;
+        }
+        if (group.route == nullptr) [[unlikely]] {
+            const Result<Route*> route =
+                choose_route(*connection_, *group.key, direction_, group.local);
+            WEFT_TRY(route.status());
+            group.route = *route;
+        }
+        WEFT_TRY(connection_->engine.routes.admit(*group.route, group.route->pick(segment.length)));
+    }
+    return {};
+}
+
+void RmaOperation::accept(const Report& report) {
+    report_ = report;
+    connection_->hold();
+    begin();
+}
+
+void RmaOperation::Marker::complete(Status status) {
+    --operation.connection_->engine.following;
+    operation.waits_.complete(std::move(status));
+}
+
+void RmaOperation::stop_waiting(Status status) {
+    note(std::move(status));
+    note(connection_->loss());
+    if (this->status().ok() && !checked_) {
+        note(check());
+    }
+    if (this->status().ok()) {
+        run();
+    }
+    complete({});
+}
+
+/// Starts each stretch of segments that take one path.
+void RmaOperation::run() {
+    std::size_t next = 0;
+    for (const Group& group : groups_) {
+        while (next < group.end) {
+            const std::size_t first = next++;
+            std::uint64_t bytes = segments_[first].length;
+            if (bytes == 0) {
+                continue;
+            }
+            Path& path = group.route->pick(bytes);
+            for (; next < group.end && segments_[next].length > 0 &&
+                   &group.route->pick(segments_[next].length) == &path;
+                 ++next) {
+                bytes += segments_[next].length;
+            }
+            run(group, std::span(segments_).subspan(first, next - first), path, bytes,
+                more_ || next < segments_.size());
+        }
+    }
+}
+
+void RmaOperation::run(const Group& group, std::span<const Segment> segments, Path& path,
+                       std::uint64_t bytes, bool more) {
+    RemoteRegion& region = *group.key->region;
+    const Run run{connection_, direction_, segments, group.local, path.slot, &region, more};
+    path.counter->add(segments.size(), bytes);
+    switch (static_cast<RmaProtocol>(path.protocol_id)) {
+    case RmaProtocol::zero_copy:
+    case RmaProtocol::plain_copy:
+        protocols_.direct.start(run, *this);
+        break;
+    case RmaProtocol::staged:
+        protocols_.staged.start(run, *this);
+        break;
+    case RmaProtocol::emulated:
+        protocols_.emulated.start(run, *this);
+        break;
+    case RmaProtocol::mapped:
+        if (const Inside inside(region.gate); inside) {
+            add_part(connection_->engine.copier->copy(
+                {direction_, segments, group.local, region.imports[path.slot].memory->mapped,
+                 mapped_memory(*connection_, region, path.slot, group.local.device), &region.gate,
+                 more},
+                *this));
+        } else {
+            note(closed_gate(*connection_, region));
+        }
+        break;
+    }
+}
+
+void RmaOperation::finished(Status status) {
+    Connection& connection = *connection_;
+    report_.deliver(status);
+    connection.order.remove(*this, status);
+    recycle();
+    connection.release();
+}
+
+void RmaOperation::recycle() {
+    // A pool of operations that each remember a huge batch would never give that memory back.
+    constexpr std::size_t most_kept = 16384;
+    for (const Group& group : groups_) {
+        group.key->release();
+    }
+    groups_.clear();
+    segments_.clear();
+    if (segments_.capacity() > most_kept) [[unlikely]] {
+        segments_.shrink_to_fit();
+        groups_.shrink_to_fit();
+    }
+    protocols_.operations.give_back(*this);
+}
+
+} // namespace weft

@@ -1,0 +1,111 @@
+// One put or get of the user's, single or a batch, from its acceptance to its completion entry.
+//
+//   gathered ──► waiting ──► checked ──► running ──► reported
+//   waiting: for its keys, for a fence to lift, for the user's stream; often for nothing
+//   checked: all of it, before any of it starts
+#pragma once
+
+#include "protocol/operation_order.hpp"
+#include "protocol/rma/emulated_initiator.hpp"
+#include "protocol/rma/remote_keys.hpp"
+#include "protocol/rma/staged.hpp"
+
+#include <vector>
+
+namespace weft {
+
+class RmaOperation;
+
+/// What the operations of one worker run on.
+struct RmaProtocols : Immovable {
+    RmaProtocols(Engine& engine, Inbound& inbound);
+    ~RmaProtocols();
+
+    DirectTransfers direct;
+    StagedTransfers staged;
+    EmulatedInitiator emulated;
+    Pool<RmaOperation> operations;
+};
+
+class RmaOperation final : public Joint, public Ordered {
+public:
+    explicit RmaOperation(RmaProtocols& protocols) : protocols_(protocols) {}
+
+    void open(Connection& connection, Direction direction, const weft_op_params& params);
+
+    /// Adds a segment, and begins the look-up of its key if need be.
+    Status gather(const weft_segment& segment, const weft_op_params& params);
+
+    /// After an error from either of these two, nothing has happened and the object has been
+    /// recycled.
+    Status post(const weft_op_params& params, CompletionQueue& cq);
+    Status discard(Status why);
+
+    /// In place of `gather` and `post`, for a lone segment that has been checked and may start.
+    void post_checked(RemoteKey& key, const Segment& segment, MemoryInfo local, Path& path,
+                      const Report& report);
+
+private:
+    /// Neighbouring segments with one key and one kind of local memory.
+    struct Group {
+        std::size_t end;
+        RemoteKey* key;
+        MemoryInfo local;
+        Route* route;
+    };
+
+    /// Counts what the operation waits for.
+    struct Waits final : Joint {
+        explicit Waits(RmaOperation& its_operation) : operation(its_operation) {}
+        void finished(Status status) override { operation.stop_waiting(std::move(status)); }
+        RmaOperation& operation;
+    };
+
+    /// The wait for the user's stream, which the worker counts.
+    struct Marker final : Completion {
+        explicit Marker(RmaOperation& its_operation) : operation(its_operation) {}
+        void complete(Status status) override;
+        RmaOperation& operation;
+    };
+
+    Status keep_copy();
+    Status check();
+    Status check(Group& group, std::span<Segment> segments);
+    void accept(const Report& report);
+    void take_turn(Status /*earlier*/) override { waits_.complete({}); }
+    void stop_waiting(Status status);
+    void run();
+    void run(const Group& group, std::span<const Segment> segments, Path& path, std::uint64_t bytes,
+             bool more);
+    void finished(Status status) override;
+    void recycle();
+
+    RmaProtocols& protocols_;
+    Connection* connection_ = nullptr;
+    Direction direction_ = Direction::put;
+    bool more_ = false;
+    bool checked_ = false;
+    Report report_;
+    std::uint64_t length_ = 0;
+    std::vector<Segment> segments_;
+    std::vector<Group> groups_;
+    Identified last_buffer_;
+    std::vector<std::byte> injected_;
+    Waits waits_{*this};
+    Marker marker_{*this};
+};
+
+/// For a GPU's sake, pins a long pageable buffer that lies in a region.
+inline void pin_for_gpu(Connection& connection, const RemoteRegion& region, const Segment& segment,
+                        MemoryInfo& local) {
+    if (region.memory.on_gpu() && segment.length >= Pin::least_worthwhile &&
+        connection.info.neighbour &&
+        (local.kind == WEFT_MEMORY_HOST || local.kind == WEFT_MEMORY_SHARED)) [[unlikely]] {
+        // Another process's ordinal means nothing here.
+        connection.engine.pin_if_registered(
+            segment.local, segment.length, connection.info.same_process ? region.memory.device : -1,
+            local);
+    }
+}
+
+} // namespace weft

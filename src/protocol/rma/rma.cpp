@@ -1,0 +1,143 @@
+#include "protocol/rma/rma.hpp"
+
+namespace weft {
+
+Status Rma::transfer_batch(Peer& peer, Direction direction, SegmentArray segments,
+                           const weft_op_params& params, CompletionQueue& cq) {
+    Connection& connection = connections_.use(peer);
+    WEFT_TRY(connection.loss());
+    if (!has_room(cq)) {
+        return Status::again();
+    }
+    RmaOperation& operation = protocols_.operations.take(protocols_);
+    operation.open(connection, direction, params);
+    for (std::size_t index = 0; index < segments.count; ++index) {
+        weft_segment segment;
+        std::memcpy(&segment, segments.data + index * segments.stride, sizeof segment);
+        if (Status gathered = operation.gather(segment, params); !gathered.ok()) [[unlikely]] {
+            return operation.discard(
+                segments.count == 1
+                    ? std::move(gathered)
+                    : Status::error(gathered.code(), "segment ", index, ": ", gathered.message()));
+        }
+    }
+    return operation.post(params, cq);
+}
+
+Status Rma::fence(Peer& peer) {
+    // For the copies that this thread has made itself, on processors that reorder stores.
+    std::atomic_thread_fence(std::memory_order_acq_rel);
+    Connection* connection = Connection::of(peer);
+    if (connection != nullptr) {
+        WEFT_TRY(connection->loss());
+        connection->order.fence();
+    }
+    return {};
+}
+
+Status Rma::flush(Peer* peer, const weft_op_params& params, CompletionQueue& cq) {
+    Connection* only = peer == nullptr ? nullptr : Connection::of(*peer);
+    if (only != nullptr) {
+        WEFT_TRY(only->loss());
+    }
+    if (!has_room(cq)) {
+        return Status::again();
+    }
+    Waiter& flush =
+        accept_waiter(report_for(WEFT_OP_FLUSH, params, cq, peer == nullptr ? 0 : peer->id, 0));
+    if (peer == nullptr) {
+        connections_.for_each([&](Connection& connection) { add_flush(connection, flush); });
+    } else if (only != nullptr) {
+        add_flush(*only, flush);
+    }
+    std::atomic_thread_fence(std::memory_order_seq_cst); // Those copies must have left this core.
+    flush.complete({});
+    return {};
+}
+
+void Rma::add_flush(Connection& connection, Waiter& flush) {
+    if (!connection.order.is_empty()) {
+        FlushMark& mark = marks_.take();
+        mark.flush = &flush;
+        flush.add_part();
+        connection.order.add_flush(mark);
+    }
+}
+
+Status Rma::prepare(Peer& peer, std::span<const weft_key> keys, const weft_op_params& params,
+                    CompletionQueue& cq) {
+    Connection& connection = connections_.use(peer);
+    WEFT_TRY(connection.loss());
+    if (!has_room(cq)) {
+        return Status::again();
+    }
+    RemoteKeys& cache = connection.part<RemoteKeys>();
+    Waiter& waiter = accept_waiter(report_for(WEFT_OP_PREPARE, params, cq, peer.id, 0));
+    if (!connection.is_ready()) {
+        waiter.add_part();
+        cache.wait_for_connection(waiter);
+    }
+    for (const weft_key key : keys) {
+        const Result<RemoteKey*> found = cache.look_up(key);
+        if (!found.ok()) {
+            waiter.note(found.status());
+        } else if ((*found)->region == nullptr) {
+            waiter.add_part();
+            RemoteKeys::wait_for(**found, waiter);
+        } else if (!(*found)->region->gate.is_open()) {
+            waiter.note(closed_gate(connection, *(*found)->region));
+        }
+    }
+    waiter.complete({});
+    return {};
+}
+
+Result<std::unique_ptr<Explanation>> Rma::explain(Peer& peer, Direction direction, MemoryInfo local,
+                                                  const weft_explain_params& params) {
+    Connection& connection = connections_.use(peer);
+    WEFT_TRY(connection.loss());
+    RmaQuestion question{direction, local, {}};
+    if (params.remote_memory != WEFT_MEMORY_DEFAULT) {
+        question.remote.kind = params.remote_memory;
+        question.remote.device =
+            question.remote.on_gpu() ? std::max<std::int16_t>(local.device, 0) : -1;
+    }
+    std::optional<Inside> inside;
+    if (params.key != 0) {
+        const Result<RemoteKey*> key = connection.part<RemoteKeys>().look_up(params.key);
+        WEFT_TRY(key.status());
+        question.region = (*key)->region.get();
+        if (question.region == nullptr) {
+            return Status::again();
+        }
+        question.remote = question.region->memory;
+        if (!inside.emplace(question.region->gate)) {
+            return closed_gate(connection, *question.region);
+        }
+    }
+    if (!connection.is_ready()) {
+        return Status::again();
+    }
+    return std::make_unique<Explanation>(question.subject(), rank_rma(connection, question),
+                                         params.length);
+}
+
+Rma::Waiter& Rma::accept_waiter(const Report& report) {
+    Waiter& waiter = waiters_.take(*this);
+    report.cq->reserve();
+    waiter.report = report;
+    waiter.begin();
+    return waiter;
+}
+
+void Rma::Waiter::finished(Status status) {
+    report.deliver(std::move(status));
+    owner.waiters_.give_back(*this);
+}
+
+void Rma::FlushMark::take_turn(Status earlier) {
+    flush->owner.marks_.give_back(*this);
+    flush->complete(std::move(earlier));
+}
+
+} // namespace weft

@@ -1,0 +1,137 @@
+// One worker's remote memory access: put, get, fence, flush, and looking keys up ahead.
+#pragma once
+
+#include "protocol/connections.hpp"
+#include "protocol/rma/emulated_target.hpp"
+#include "protocol/rma/operation.hpp"
+#include "protocol/rma/selection.hpp"
+#include "select/explanation.hpp"
+
+namespace weft {
+
+/// The user's array of segments, whose elements may be longer than this version's.
+struct SegmentArray {
+    const std::byte* data;
+    std::size_t count;
+    std::size_t stride;
+};
+
+/// Its calls return success (accepted), again or an error.
+class Rma : Immovable {
+public:
+    Rma(Engine& engine, Connections& connections, Inbound& inbound)
+        : engine_(engine), connections_(connections), protocols_(engine, inbound),
+          target_(engine, inbound) {}
+
+    template <Direction TheDirection>
+    Status transfer(Peer& peer, const weft_segment& segment, const weft_op_params& params,
+                    CompletionQueue& cq);
+
+    Status transfer_batch(Peer& peer, Direction direction, SegmentArray segments,
+                          const weft_op_params& params, CompletionQueue& cq);
+
+    static Status fence(Peer& peer);
+    /// Of all peers, if `peer` is null.
+    Status flush(Peer* peer, const weft_op_params& params, CompletionQueue& cq);
+    Status prepare(Peer& peer, std::span<const weft_key> keys, const weft_op_params& params,
+                   CompletionQueue& cq);
+
+    Result<std::unique_ptr<Explanation>> explain(Peer& peer, Direction direction, MemoryInfo local,
+                                                 const weft_explain_params& params);
+
+private:
+    /// A flush or a preparation: it only waits for others, and reports.
+    struct Waiter final : Joint {
+        explicit Waiter(Rma& its_owner) : owner(its_owner) {}
+        void finished(Status status) override;
+
+        Rma& owner;
+        Report report;
+    };
+
+    /// A flush's place in one peer's order.
+    struct FlushMark final : Ordered {
+        void take_turn(Status earlier) override;
+        Waiter* flush = nullptr;
+    };
+
+    [[nodiscard]] bool has_room(const CompletionQueue& cq) const {
+        return !cq.is_full() &&
+               protocols_.operations.in_use() + waiters_.in_use() < engine_.max_operations;
+    }
+
+    Waiter& accept_waiter(const Report& report);
+    void add_flush(Connection& connection, Waiter& flush);
+
+    Engine& engine_;
+    Connections& connections_;
+    RmaProtocols protocols_;
+    EmulatedTarget target_;
+    Pool<Waiter> waiters_;
+    Pool<FlushMark> marks_;
+};
+
+/// The common case in line: a known key, nothing to wait for, and often just a copy.
+template <Direction TheDirection>
+[[gnu::always_inline]] inline Status Rma::transfer(Peer& peer, const weft_segment& segment,
+                                                   const weft_op_params& params,
+                                                   CompletionQueue& cq) {
+    constexpr bool putting = TheDirection == Direction::put;
+    const auto in_general = [&] {
+        return transfer_batch(peer, TheDirection, {bytes_of(segment).data(), 1, sizeof segment},
+                              params, cq);
+    };
+    Connection* connection = Connection::of(peer);
+    if (connection == nullptr || !connection->is_ready() || !connection->order.is_clear() ||
+        (params.flags & (WEFT_AFTER_STREAM | WEFT_AFTER_EVENT)) != 0 || segment.length == 0 ||
+        cq.is_full()) [[unlikely]] {
+        return in_general();
+    }
+    RemoteKey* key = connection->part<RemoteKeys>().find(segment.key);
+    if (key == nullptr || !key->region->bounds.allows(TheDirection, segment.offset, segment.length))
+        [[unlikely]] {
+        return in_general();
+    }
+    RemoteRegion& region = *key->region;
+    const Segment piece{static_cast<std::byte*>(segment.buffer),
+                        segment.offset - region.bounds.base, segment.length};
+    Identified local;
+    WEFT_TRY(engine_.locate(params, piece.local, piece.length, local));
+    pin_for_gpu(*connection, region, piece, local.memory);
+    Route* route = key->route(TheDirection, local.memory);
+    if (route == nullptr) [[unlikely]] {
+        return in_general();
+    }
+    Path& path = route->pick(piece.length);
+    const bool plain = path.protocol_id == static_cast<std::uint8_t>(RmaProtocol::plain_copy);
+    const bool injects = (params.flags & WEFT_INJECT) != 0;
+    if (path.troubled || (injects && !(plain && putting && piece.length <= WEFT_INJECT_MAX)))
+        [[unlikely]] {
+        return in_general();
+    }
+
+    const Report report =
+        report_for(putting ? WEFT_OP_PUT : WEFT_OP_GET, params, cq, peer.id, piece.length);
+    if (!plain) {
+        if (!has_room(cq) || !region.gate.is_open()) [[unlikely]] {
+            return in_general();
+        }
+        RmaOperation& operation = protocols_.operations.take(protocols_);
+        operation.open(*connection, TheDirection, params);
+        operation.post_checked(*key, piece, local.memory, path, report);
+        return {};
+    }
+    cq.reserve();
+    if (!region.gate.enter()) [[unlikely]] {
+        cq.cancel_reservation();
+        return in_general();
+    }
+    std::byte* far = region.imports[path.slot].memory->mapped + piece.offset;
+    std::memmove(putting ? far : piece.local, putting ? piece.local : far, piece.length);
+    region.gate.leave();
+    path.counter->add(1, piece.length);
+    report.succeed();
+    return {};
+}
+
+} // namespace weft

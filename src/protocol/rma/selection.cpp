@@ -1,0 +1,217 @@
+#include "protocol/rma/selection.hpp"
+
+#include "base/text.hpp"
+#include "protocol/survey.hpp"
+#include "wireup/address.hpp"
+
+namespace weft {
+namespace {
+
+using Verdict = Estimate::Verdict;
+
+constexpr std::uint8_t id(RmaProtocol protocol) {
+    return static_cast<std::uint8_t>(protocol);
+}
+
+/// What a pipeline or a detour through the protocol layer adds to a transport's own work.
+constexpr double protocol_overhead_ns = 100;
+
+bool may_pin_mapping(const Connection& connection, std::uint64_t length) {
+    // Within one process a mapping may be the owner's very memory, which is not ours to pin.
+    return connection.engine.pin_regions && !connection.info.same_process &&
+           length >= Pin::least_worthwhile;
+}
+
+class Candidates {
+public:
+    Candidates(Connection& connection, const RmaQuestion& question, std::uint32_t slot)
+        : connection_(connection), question_(question), slot_(slot), survey_(connection, slot),
+          putting_(question.direction == Direction::put) {}
+
+    void add_to(std::vector<Candidate>& candidates) const {
+        if (survey_.capabilities() == nullptr || survey_.has(operation())) {
+            candidates.push_back(zero_copy());
+        }
+        if (question_.local.on_gpu() && survey_.has(can_map)) {
+            candidates.push_back(mapped());
+        }
+        if (question_.local.on_gpu() && survey_.has(operation())) {
+            candidates.push_back(staged());
+        }
+        if (survey_.has(can_message)) {
+            candidates.push_back(emulated());
+        }
+    }
+
+private:
+    [[nodiscard]] Operations operation() const { return putting_ ? can_put : can_get; }
+
+    /// A candidate that hands the region to the transport, with that transfer's cost.
+    Candidate reaching(const char* name, RmaProtocol protocol, Operations operations,
+                       MemoryInfo local, Cost& cost) const {
+        Candidate candidate =
+            survey_.candidate(name, id(protocol), {operations, local.kind, question_.remote.kind});
+        const RemoteRegion::Import* import =
+            question_.region == nullptr ? nullptr : &question_.region->imports[slot_];
+        if (import != nullptr && import->memory == nullptr) {
+            rule_out(candidate, Verdict::obstructed, import->refusal);
+        }
+        cost = survey_.estimate({question_.direction, local, question_.remote,
+                                 import == nullptr ? nullptr : import->memory.get()},
+                                candidate);
+        candidate.direct =
+            survey_.capabilities() == nullptr || !survey_.capabilities()->target_polls;
+        return candidate;
+    }
+
+    [[nodiscard]] Candidate zero_copy() const {
+        const bool plain =
+            survey_.has(can_map) && !question_.local.on_gpu() && !question_.remote.on_gpu();
+        Cost cost;
+        Candidate candidate =
+            reaching("zcopy", plain ? RmaProtocol::plain_copy : RmaProtocol::zero_copy, operation(),
+                     question_.local, cost);
+        candidate.time = Curve::of(cost);
+        return candidate;
+    }
+
+    [[nodiscard]] Candidate mapped() const {
+        Cost unused;
+        Candidate candidate =
+            reaching("mapped", RmaProtocol::mapped, can_map, StagingPool::memory, unused);
+        const std::uint64_t length =
+            question_.region == nullptr ? any_size : question_.region->bounds.length;
+        const MemoryInfo far =
+            may_pin_mapping(connection_, length) ? StagingPool::memory : question_.remote;
+        if (MemoryProvider* gpu = connection_.engine.memory.gpu()) {
+            const Cost cost = putting_ ? gpu->copy_cost(far, question_.local)
+                                       : gpu->copy_cost(question_.local, far);
+            candidate.time = Curve::of(cost).plus(protocol_overhead_ns);
+        }
+        return candidate;
+    }
+
+    [[nodiscard]] Candidate staged() const {
+        Cost cost;
+        Candidate candidate =
+            reaching("staged", RmaProtocol::staged, operation(), StagingPool::memory, cost);
+        candidate.time = Curve::pipeline({local_staging(), cost}, StagingPool::large_size)
+                             .plus(2 * protocol_overhead_ns);
+        return candidate;
+    }
+
+    [[nodiscard]] Candidate emulated() const {
+        Candidate candidate = survey_.message_candidate("emulated", id(RmaProtocol::emulated));
+        const Cost& message = survey_.capabilities()->message_cost;
+        const bool staging = question_.local.on_gpu() || question_.remote.on_gpu();
+        candidate.time =
+            Curve::pipeline({local_staging(), message, peer_staging_cost(question_.remote)},
+                            staging ? StagingPool::large_size : survey_.capabilities()->max_payload)
+                .plus(Curve::of(message).at(0) + protocol_overhead_ns); // The answer's way back.
+        candidate.direct = false;
+        return candidate;
+    }
+
+    [[nodiscard]] Cost local_staging() const {
+        return staging_cost(connection_.engine, question_.local, putting_);
+    }
+
+    Connection& connection_;
+    const RmaQuestion& question_;
+    std::uint32_t slot_;
+    SlotSurvey survey_;
+    bool putting_;
+};
+
+Status prepare(Connection& connection, const RmaQuestion& question, const Candidate& candidate) {
+    if (candidate.protocol_id == id(RmaProtocol::emulated)) {
+        return {};
+    }
+    const bool as_it_is = candidate.protocol_id == id(RmaProtocol::zero_copy) ||
+                          candidate.protocol_id == id(RmaProtocol::plain_copy);
+    return connection.lanes[candidate.slot].endpoint->prepare(
+        *question.region->imports[candidate.slot].memory,
+        as_it_is ? question.local : StagingPool::memory);
+}
+
+/// Rules out the first winner that cannot be prepared. False if all of them could be.
+bool drop_unprepared(Connection& connection, const RmaQuestion& question, Ranking& ranking) {
+    for (const Threshold& threshold : ranking.thresholds) {
+        if (threshold.winner == Threshold::none) {
+            continue;
+        }
+        Candidate& winner = ranking.candidates[threshold.winner];
+        if (const Status prepared = prepare(connection, question, winner); !prepared.ok()) {
+            rule_out(winner, Verdict::obstructed, prepared.message());
+            return true;
+        }
+    }
+    return false;
+}
+
+} // namespace
+
+std::string RmaQuestion::subject() const {
+    return direction == Direction::put ? concat("put from ", kind_name(local.kind), " to ",
+                                                kind_name(remote.kind), " memory")
+                                       : concat("get from ", kind_name(remote.kind), " into ",
+                                                kind_name(local.kind), " memory");
+}
+
+Ranking rank_rma(Connection& connection, const RmaQuestion& question) {
+    std::vector<Candidate> candidates;
+    for (std::uint32_t slot = 0; slot < connection.lanes.size(); ++slot) {
+        Candidates(connection, question, slot).add_to(candidates);
+    }
+    if (const Status possible = connection.engine.memory.check_possible(question.local.kind);
+        !possible.ok()) {
+        for (Candidate& candidate : candidates) {
+            rule_out(candidate, Verdict::unsuitable, possible.message());
+        }
+    }
+    const bool polled =
+        question.region != nullptr && (question.region->bounds.flags & WEFT_REGION_POLLED) != 0;
+    Ranking ranking = rank(std::move(candidates), !polled);
+    while (question.region != nullptr && drop_unprepared(connection, question, ranking)) {
+        ranking = rank(std::move(ranking.candidates), !polled);
+    }
+    return ranking;
+}
+
+Result<Route*> choose_route(Connection& connection, RemoteKey& key, Direction direction,
+                            MemoryInfo local) {
+    RemoteRegion& region = *key.region;
+    const Inside inside(region.gate);
+    if (!inside) {
+        return closed_gate(connection, region);
+    }
+    const RmaQuestion question{direction, local, region.memory, &region};
+    Route& route =
+        connection.engine.routes.adopt(direction == Direction::put ? "put" : "get",
+                                       question.subject(), rank_rma(connection, question));
+    key.add_route(direction, local, route);
+    return &route;
+}
+
+MemoryInfo mapped_memory(Connection& connection, RemoteRegion& region, std::uint32_t slot,
+                         int device) {
+    const bool pinned =
+        may_pin_mapping(connection, region.bounds.length) &&
+        region.pin.acquire(*connection.engine.memory.gpu(), region.imports[slot].memory->mapped,
+                           region.bounds.length, device);
+    return pinned ? StagingPool::memory : MemoryInfo();
+}
+
+Status closed_gate(const Connection& connection, const RemoteRegion& region) {
+    if (region.gate.refusal().code() == WEFT_ERR_INVALID_KEY) {
+        return Status::error(WEFT_ERR_INVALID_KEY, "key ", format_hex(region.key),
+                             " is stale: its region has been deregistered");
+    }
+    if (!connection.loss().ok()) {
+        return connection.loss();
+    }
+    return Status::error(WEFT_ERR_PEER_LOST, "lost peer ",
+                         describe_address(connection.peer.address), ": it has ended or closed");
+}
+
+} // namespace weft

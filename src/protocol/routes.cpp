@@ -1,0 +1,52 @@
+#include "protocol/routes.hpp"
+
+#include "select/explanation.hpp"
+
+namespace weft {
+
+Route& Routes::adopt(const char* operation, const std::string& subject, Ranking ranking) {
+    std::list<Route>& alike = by_subject_[subject];
+    for (Route& known : alike) {
+        if (known.ranking_.prefer_direct == ranking.prefer_direct &&
+            known.ranking_.candidates == ranking.candidates) {
+            return known;
+        }
+    }
+    Route& route = alike.emplace_back();
+    route.subject_ = subject;
+    route.ranking_ = std::move(ranking);
+    for (const Threshold& threshold : route.ranking_.thresholds) {
+        Path& path = route.paths_.emplace_back();
+        path.up_to = threshold.up_to;
+        path.troubled = threshold.winner == Threshold::none || threshold.missed != Threshold::none;
+        if (threshold.winner == Threshold::none) {
+            continue;
+        }
+        const Candidate& winner = route.ranking_.candidates[threshold.winner];
+        path.slot = winner.slot;
+        path.protocol_id = winner.protocol_id;
+        path.counter = &counters_.find(operation, winner.protocol, winner.transport.c_str(),
+                                       winner.device.c_str());
+        log_.write(WEFT_LOG_INFO, subject,
+                   path.up_to == any_size ? "" : concat(", up to ", path.up_to, " bytes"), ": ",
+                   winner.name());
+    }
+    return route;
+}
+
+Status Routes::admit_troubled(Route& route, Path& path) {
+    const Threshold& threshold = route.ranking_.at(path.up_to);
+    if (threshold.winner == Threshold::none) {
+        return Status::error(WEFT_ERR_NO_PATH, explain_no_path(route.subject_, route.ranking_));
+    }
+    const std::string fall = explain_fall(route.subject_, route.ranking_, threshold);
+    if (strict_) {
+        return Status::error(WEFT_ERR_SLOW_PATH, "WEFT_STRICT is set, and ", fall);
+    }
+    const Candidate& missed = route.ranking_.candidates[threshold.missed];
+    log_.warn_once(missed.transport + missed.reason, fall);
+    path.troubled = false;
+    return {};
+}
+
+} // namespace weft
