@@ -22,6 +22,20 @@ test_cuda_double_libnvidia_ml_la_SOURCES = test/cuda/double/nvml.cpp
 test_cuda_double_libnvidia_ml_la_CPPFLAGS = $(TEST_CPPFLAGS)
 test_cuda_double_libnvidia_ml_la_CXXFLAGS = $(TEST_CXXFLAGS)
 test_cuda_double_libnvidia_ml_la_LDFLAGS = $(cuda_double_flags)
+
+# The module's own tests: once on the real driver, if there is one, and once on the double.
+check_PROGRAMS += test/weft-test-cuda
+TESTS += test/weft-test-cuda test/cuda/on-double.sh
+test_weft_test_cuda_SOURCES = \
+	test/cuda/rig.cpp test/cuda/rig.hpp test/cuda/two_processes.cpp test/cuda/two_processes.hpp \
+	test/cuda/provider_test.cpp test/cuda/copier_test.cpp test/cuda/failure_test.cpp \
+	test/cuda/cuda_copy_test.cpp test/cuda/cuda_ipc_test.cpp test/cuda/export_test.cpp
+test_weft_test_cuda_CPPFLAGS = $(TEST_CPPFLAGS) $(CUDA_CPPFLAGS)
+test_weft_test_cuda_CXXFLAGS = $(TEST_CXXFLAGS)
+test_weft_test_cuda_LDFLAGS = $(TEST_LINK_FLAGS)
+test_weft_test_cuda_LDADD = test/libgpu.la test/libharness.la
 else
 test_libgpu_la_SOURCES += test/cuda/no_gpu.cpp
 endif
+
+EXTRA_DIST += test/cuda/on-double.sh
