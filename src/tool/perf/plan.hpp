@@ -1,0 +1,64 @@
+// What the user asked to have measured, and the parsing of the flags that only weft-perf has.
+#pragma once
+
+#include <weft/types.h>
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace weft::perf {
+
+/// The two sides of a test. The local one starts the operations, keeps the time and reports.
+enum Side : std::size_t { local_side, remote_side };
+
+constexpr Side other(Side side) {
+    return side == local_side ? remote_side : local_side;
+}
+
+/// Where one side's buffers lie.
+struct Placement {
+    weft_memory_kind kind = WEFT_MEMORY_HOST;
+    std::int32_t device = 0;
+
+    /// Whether the CPU may read and write it at no special cost.
+    [[nodiscard]] bool on_host() const {
+        return kind == WEFT_MEMORY_HOST || kind == WEFT_MEMORY_SHARED || kind == WEFT_MEMORY_PINNED;
+    }
+    /// As it is written on the command line: "shared", "cuda:1".
+    [[nodiscard]] std::string name() const;
+};
+
+struct Plan {
+    std::string test;
+    std::vector<std::uint64_t> sizes;
+    std::array<Placement, 2> memory; ///< By side.
+    std::uint64_t iterations = 0;    ///< 0: as many as fit in `seconds`.
+    double seconds = 0.1;
+    std::uint64_t window = 0;   ///< 0: chosen for each size.
+    std::vector<unsigned> cpus; ///< By side; empty if nothing is pinned.
+    bool same_process = false;
+    bool register_local = false;
+    bool polled = false;
+    bool verify = false;
+    bool json = false;
+};
+
+// These throw tool::UsageError.
+
+/// Sizes and ranges with commas between them: "8,4K", "8:16M". A range doubles, and has both ends.
+std::vector<std::uint64_t> parse_sizes(std::string_view text);
+
+/// "LOCAL,REMOTE", or one for both sides. Each is a kind, or "KIND:DEVICE".
+std::array<Placement, 2> parse_placements(std::string_view text);
+
+/// One CPU for each of so many processes.
+std::vector<unsigned> parse_cpus(std::string_view text, std::size_t processes);
+
+/// A whole number from `least` to `most`. `what` names it in the error.
+std::uint64_t parse_number(std::string_view text, const std::string& what, std::uint64_t least,
+                           std::uint64_t most);
+
+} // namespace weft::perf

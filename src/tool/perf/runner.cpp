@@ -1,0 +1,204 @@
+#include "perf/runner.hpp"
+
+#include "common/units.hpp"
+#include "perf/pattern.hpp"
+#include "perf/report.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <optional>
+
+namespace weft::perf {
+namespace {
+
+constexpr std::uint64_t mebibyte = 1 << 20;
+
+/// By default a window is deep enough to hide a kernel launch behind small operations, and holds a
+/// bounded amount of memory.
+std::uint64_t window_for(const Plan& plan, Window meaning, std::uint64_t size) {
+    if (meaning == Window::none) {
+        return 1;
+    }
+    const std::uint64_t budget = (meaning == Window::segments ? 128 : 64) * mebibyte;
+    const std::uint64_t least = size <= 256 * mebibyte ? 2 : 1;
+    const std::uint64_t window =
+        plan.window != 0
+            ? plan.window
+            : std::clamp<std::uint64_t>(budget / std::max<std::uint64_t>(size, 1), least, 4096);
+    const bool limited = meaning == Window::in_flight && plan.iterations != 0;
+    return limited ? std::min(window, plan.iterations) : window;
+}
+
+Layout layout_for(const Plan& plan, Window meaning, std::uint64_t size) {
+    const bool scattered = meaning == Window::segments;
+    return {size, scattered || plan.verify ? window_for(plan, meaning, size) : 1, scattered};
+}
+
+/// Adds a name to a list such as "shm+cma", unless it is there.
+void add_name(std::string& list, const std::string& name) {
+    if (('+' + list + '+').find('+' + name + '+') == std::string::npos) {
+        list += (list.empty() ? "" : "+") + name;
+    }
+}
+
+/// Names the paths on which `op` has been counted since `before`.
+void name_paths(Measurement& measurement, weft_op op, const std::vector<weft_counter>& before,
+                std::vector<weft_counter> after) {
+    const auto path = [](const weft_counter& counter) {
+        return std::array<std::string_view, 4>{counter.operation, counter.protocol,
+                                               counter.transport, counter.device};
+    };
+    for (weft_counter& counter : after) {
+        for (const weft_counter& earlier : before) {
+            counter.count -= path(earlier) == path(counter) ? earlier.count : 0;
+        }
+    }
+    std::sort(after.begin(), after.end(),
+              [](const auto& left, const auto& right) { return left.count > right.count; });
+    for (const weft_counter& counter : after) {
+        if (counter.count != 0 && std::string_view(counter.operation) == weft_op_name(op)) {
+            add_name(measurement.transport, counter.transport);
+            add_name(measurement.protocol, counter.protocol);
+        }
+    }
+    if (measurement.transport.empty()) { // An empty operation needs no path.
+        measurement.transport = measurement.protocol = "none";
+    }
+}
+
+/// Measures one size.
+class RowRunner {
+public:
+    RowRunner(const Plan& plan, const Method& method, Rank& rank, std::uint64_t size)
+        : plan_(plan), method_(method),
+          rank_(rank), trial_{rank, layout_for(plan, method.window, size),
+                              window_for(plan, method.window, size)},
+          test_(method.make(trial_)) {}
+
+    Measurement measure() {
+        // The first run meets whatever is made on first use. Under --verify it also writes each
+        // slot just once, so that no later operation can cover for one that was lost.
+        checked_run(one_pass(), 0);
+        const std::uint64_t iterations = warm_up();
+
+        Measurement measurement;
+        measurement.size = trial_.layout.size();
+        measurement.window = trial_.window;
+        measurement.iterations = iterations;
+        measurement.transfers = static_cast<double>(iterations) * transfers_per_iteration();
+        const std::vector<weft_counter> before = rank_.worker().counters();
+        measurement.seconds = checked_run(iterations, 1);
+        name_paths(measurement, method_.op, before, rank_.worker().counters());
+        return measurement;
+    }
+
+private:
+    /// The iterations that fill the window once.
+    [[nodiscard]] std::uint64_t one_pass() const {
+        return method_.window == Window::in_flight ? trial_.window : 1;
+    }
+
+    [[nodiscard]] double transfers_per_iteration() const {
+        const auto& sends = method_.traffic.sends;
+        const std::uint64_t directions = sends[local_side] && sends[remote_side] ? 2 : 1;
+        const std::uint64_t segments = method_.window == Window::segments ? trial_.window : 1;
+        return static_cast<double>(directions * segments);
+    }
+
+    /// Runs ever longer, for about a fifth of the measurement. Returns the iterations to measure.
+    std::uint64_t warm_up() {
+        for (std::uint64_t iterations = one_pass();; iterations *= 4) {
+            const double seconds = timed_run(iterations);
+            const bool warm = seconds >= plan_.seconds / 10;
+            if (plan_.iterations != 0 && (warm || iterations >= plan_.iterations / 10)) {
+                return plan_.iterations;
+            }
+            if (warm) {
+                const double fitting = static_cast<double>(iterations) * plan_.seconds / seconds;
+                return std::max(one_pass(), static_cast<std::uint64_t>(fitting));
+            }
+        }
+    }
+
+    /// Returns the local side's seconds, on both ranks.
+    double timed_run(std::uint64_t iterations) {
+        test_->ready();
+        rank_.barrier();
+        const auto start = std::chrono::steady_clock::now();
+        test_->run(iterations);
+        const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+        rank_.check_health();
+        return rank_.agree(elapsed.count());
+    }
+
+    double checked_run(std::uint64_t iterations, std::uint64_t round) {
+        if (!plan_.verify) {
+            return timed_run(iterations);
+        }
+        for (const Side side : {local_side, remote_side}) {
+            load_buffers(side, round);
+        }
+        const double seconds = timed_run(iterations);
+        for (const Side side : {local_side, remote_side}) {
+            check_destination(side, round);
+        }
+        rank_.barrier(); // A row is printed only if both sides found it right.
+        return seconds;
+    }
+
+    void load_buffers(Side side, std::uint64_t round) const {
+        const Layout& layout = trial_.layout;
+        const Buffers& buffers = rank_.buffers(side);
+        if (buffers.source) {
+            write_pattern(rank_.context(), buffers.source, layout.extent(),
+                          pattern_seed(layout.size(), round, side));
+        }
+        if (buffers.destination) {
+            write_poison(rank_.context(), buffers.destination, layout.extent());
+        }
+    }
+
+    void check_destination(Side side, std::uint64_t round) const {
+        const Layout& layout = trial_.layout;
+        const Buffer& destination = rank_.buffers(side).destination;
+        if (!destination) {
+            return;
+        }
+        const std::uint64_t seed = pattern_seed(layout.size(), round, other(side));
+        if (const auto mismatch = first_mismatch(rank_.context(), destination, layout, seed)) {
+            throw std::runtime_error("wrong data after " + plan_.test + " of " +
+                                     tool::format_size(layout.size()) + ": " + *mismatch);
+        }
+    }
+
+    const Plan& plan_;
+    const Method& method_;
+    Rank& rank_;
+    Trial trial_;
+    std::unique_ptr<Test> test_;
+};
+
+} // namespace
+
+void run_plan(const Plan& plan, const Method& method, Side side, const SideChannel* channel) {
+    std::uint64_t buffer_length = 0;
+    for (const std::uint64_t size : plan.sizes) {
+        buffer_length = std::max(buffer_length, layout_for(plan, method.window, size).extent());
+    }
+    Rank rank(plan, side, channel, method.traffic, buffer_length);
+    rank.barrier();
+
+    std::optional<Report> report;
+    if (side == local_side) {
+        report.emplace(plan, method.timed);
+    }
+    for (const std::uint64_t size : plan.sizes) {
+        const Measurement measurement = RowRunner(plan, method, rank, size).measure();
+        if (report) {
+            report->add(measurement);
+        }
+    }
+    rank.barrier(); // Or one rank's leaving could look like a death to the other.
+}
+
+} // namespace weft::perf

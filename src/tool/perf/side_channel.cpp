@@ -1,0 +1,51 @@
+#include "perf/side_channel.hpp"
+
+#include <poll.h>
+
+namespace weft::perf {
+namespace {
+
+// The first character of every text on the channel.
+constexpr char message_mark = 'm';
+constexpr char failure_mark = 'f';
+
+} // namespace
+
+void SideChannel::send(const std::string& message) const {
+    try {
+        channel_.send_text(message_mark + message);
+    } catch (const tool::PeerGone&) {
+        read_last_words();
+    }
+}
+
+std::string SideChannel::receive() const {
+    const std::string text = channel_.receive_text();
+    if (text.starts_with(failure_mark)) {
+        throw PeerFailure("in the peer process: " + text.substr(1));
+    }
+    if (!text.starts_with(message_mark)) {
+        throw PeerFailure("the peer process sent something that makes no sense");
+    }
+    return text.substr(1);
+}
+
+void SideChannel::send_failure(const std::string& reason) const {
+    channel_.send_text(failure_mark + reason);
+}
+
+void SideChannel::check_peer(int timeout_ms) const {
+    pollfd watched{fd(), POLLRDHUP, 0};
+    if (poll(&watched, 1, timeout_ms) > 0) {
+        read_last_words();
+    }
+}
+
+/// The channel is closed, so this ends with the peer's reason or with the end of the stream.
+void SideChannel::read_last_words() const {
+    for (;;) {
+        static_cast<void>(receive());
+    }
+}
+
+} // namespace weft::perf

@@ -1,0 +1,64 @@
+// What a test is: a small class with the loop to time, and a description of what that loop does.
+// The runner does the rest: buffers, warm-up, iterations, --verify and the report.
+#pragma once
+
+#include "perf/layout.hpp"
+#include "perf/plan.hpp"
+#include "perf/rank.hpp"
+
+#include <memory>
+#include <span>
+
+namespace weft::perf {
+
+/// The work of one row of the report.
+struct Trial {
+    Rank& rank;
+    Layout layout;
+    std::uint64_t window;
+};
+
+/// Made anew for each size, on both ranks.
+class Test {
+public:
+    virtual ~Test() = default;
+
+    /// Called before each run, outside the clock. No rank runs until both have returned.
+    virtual void ready() {}
+
+    /// The local side's call is what is timed. Once both ranks have returned, the destinations hold
+    /// the data. A side with nothing to do returns at once, and its worker is polled for it.
+    virtual void run(std::uint64_t iterations) = 0;
+};
+
+/// What --window means to a test.
+enum class Window {
+    none,      ///< One operation at a time.
+    in_flight, ///< Iteration i uses slot i, round and round.
+    segments,  ///< Each iteration uses every slot, in shuffled order.
+};
+
+struct Method {
+    const char* timed; ///< For the report: what the latency is the time of.
+    weft_op op;        ///< The operation whose counters name the path.
+    Traffic traffic;
+    Window window;
+    std::unique_ptr<Test> (*make)(const Trial& trial);
+};
+
+struct TestEntry {
+    const char* name;
+    const char* summary; ///< For --help.
+    /// May throw tool::UsageError, for a plan that the test cannot follow.
+    Method (*method)(const Plan& plan);
+};
+
+template <typename Concrete>
+std::unique_ptr<Test> make_test(const Trial& trial) {
+    return std::make_unique<Concrete>(trial);
+}
+
+/// Each family of tests has a file, and a line in main.cpp.
+std::span<const TestEntry> rma_tests();
+
+} // namespace weft::perf
