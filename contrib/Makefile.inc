@@ -12,7 +12,15 @@ EXTRA_DIST += \
 noinst_PROGRAMS += %D%/weft-raw-host
 contrib_weft_raw_host_SOURCES = %D%/raw/host.cpp %D%/raw/loop.hpp
 contrib_weft_raw_host_CPPFLAGS =
-EXTRA_DIST += %D%/raw/cuda.cpp
+
+# The runtime is linked statically, so that the program needs only a driver where it runs.
+if HAVE_CUDA
+noinst_PROGRAMS += %D%/weft-raw-cuda
+contrib_weft_raw_cuda_SOURCES = %D%/raw/cuda.cpp %D%/raw/loop.hpp
+contrib_weft_raw_cuda_CPPFLAGS = $(CUDA_CPPFLAGS)
+contrib_weft_raw_cuda_LDADD = \
+	-L$(NVCC:%/bin/nvcc=%/lib64) -L$(NVCC:%/bin/nvcc=%/lib) -lcudart_static -ldl -lrt
+endif
 
 # For scripts: `make print-libdir` prints that variable, and `everything` is all that is compiled.
 print-%:
