@@ -6,6 +6,7 @@ libweft_la_SOURCES = \
 	%D%/memory.cpp \
 	%D%/options.cpp %D%/options.hpp \
 	%D%/rma.cpp \
+	%D%/topology.cpp \
 	%D%/worker.cpp
 libweft_la_LIBADD = libinternal.la
 # Never unloaded, since it leaves a fork handler and modules behind.
