@@ -1,0 +1,195 @@
+// weft-info --explain: asks the selector about a real second process, and prints its ranking.
+
+#include "common/errors.hpp"
+#include "common/peer.hpp"
+#include "common/table.hpp"
+#include "common/units.hpp"
+#include "info/json.hpp"
+#include "info/reports.hpp"
+#include "info/subject.hpp"
+
+#include <cstdio>
+
+namespace weft::tool {
+namespace {
+
+using Candidates = std::vector<weft_candidate>;
+
+/// From the peer. A text follows that says why it has no memory, or is empty.
+struct Offer {
+    Address address;
+    weft_key key;
+};
+
+void serve(const Question& question, const Channel& channel) {
+    // The parent goes first, so that a bad setting is reported once. It gives the warnings, too.
+    static_cast<void>(channel.receive<bool>());
+    const Context context({{"STATS", "no"}}, [](weft_log_level level, std::string_view line) {
+        if (level != WEFT_LOG_WARN) {
+            std::fprintf(stderr, "weft-info's peer: %s\n", std::string(line).c_str());
+        }
+    });
+    const Worker worker(context);
+    const Subject subject(context, question, question.memory.remote);
+    Region region;
+    if (subject.address() != nullptr) {
+        region = Region(context, subject.address(), subject.length(),
+                        question.polled ? WEFT_REGION_POLLED : 0);
+    }
+    channel.send(Offer{worker.address(), region ? region.key() : 0});
+    channel.send_text(subject.failure());
+    while (!channel.readable()) {
+        worker.wait(5);
+    }
+}
+
+Explanation ask(const Ep& ep, const Question& question, const void* buffer, weft_key key) {
+    weft_explain_params params{};
+    params.op = question.op;
+    params.length = question.size;
+    params.buffer = buffer;
+    params.key = key;
+    params.local_memory = buffer == nullptr ? question.memory.local : WEFT_MEMORY_DEFAULT;
+    params.remote_memory = key == 0 ? question.memory.remote : WEFT_MEMORY_DEFAULT;
+    try {
+        return ep.explain(params);
+    } catch (const Error& error) {
+        if (error.status() ==
+            WEFT_ERR_INVALID_ARGUMENT) { // Such as an operation that has no paths.
+            throw UsageError(error.what());
+        }
+        throw;
+    }
+}
+
+/// Empty if the answer is about real memory on both sides.
+std::string caveat(const Question& question, const std::string& here, const std::string& there) {
+    if (here.empty() && there.empty()) {
+        return {};
+    }
+    const weft_memory_kind kind = here.empty() ? question.memory.remote : question.memory.local;
+    return std::string("Explained by kinds of memory alone, since no ") +
+           weft_memory_kind_name(kind) + " memory was allocated: " + (here.empty() ? there : here);
+}
+
+bool has(const weft_candidate& candidate, std::uint32_t flag) {
+    return (candidate.flags & flag) != 0;
+}
+
+bool ever_wins(const weft_candidate& candidate) {
+    return has(candidate, WEFT_CANDIDATE_USABLE) && candidate.wins_from <= candidate.wins_to;
+}
+
+std::string winning_sizes(const weft_candidate& candidate) {
+    if (!ever_wins(candidate)) {
+        return "no size";
+    }
+    const std::string from = format_size(candidate.wins_from);
+    if (candidate.wins_to == UINT64_MAX) {
+        return candidate.wins_from == 0 ? "every size" : from + " and up";
+    }
+    const std::string to = format_size(candidate.wins_to);
+    return candidate.wins_from == 0 ? "up to " + to : from + " to " + to;
+}
+
+std::string transport_label(const weft_candidate& candidate) {
+    return candidate.transport == nullptr ? "" : candidate.transport;
+}
+
+void print_heading(const Question& question, const std::string& note) {
+    const char* local = weft_memory_kind_name(question.memory.local);
+    const char* remote = weft_memory_kind_name(question.memory.remote);
+    const bool inward = question.op == WEFT_OP_GET;
+    std::printf("%s of %s: %s memory here %s %s memory in a second process on this host\n",
+                weft_op_name(question.op), format_size(question.size).c_str(), local,
+                inward ? "from" : "to", remote);
+    if (!note.empty()) {
+        std::puts(wrapped(note, 0).c_str());
+    }
+    std::puts("");
+}
+
+void print_as_text(const Candidates& candidates) {
+    std::vector<Row> usable;
+    std::vector<Row> unusable;
+    for (const weft_candidate& candidate : candidates) {
+        const std::string device = candidate.device == nullptr ? "" : candidate.device;
+        const std::string verdict = candidate.reason == nullptr ? "chosen" : candidate.reason;
+        if (has(candidate, WEFT_CANDIDATE_USABLE)) {
+            usable.push_back({candidate.protocol, transport_label(candidate), device,
+                              format_microseconds(candidate.predicted_us),
+                              has(candidate, WEFT_CANDIDATE_DIRECT) ? "idle" : "polls",
+                              winning_sizes(candidate), verdict});
+        } else {
+            unusable.push_back({candidate.protocol, transport_label(candidate), device, verdict});
+        }
+    }
+
+    if (usable.empty()) {
+        std::puts("No path can do this.");
+    } else {
+        Table({{"PROTOCOL"},
+               {"TRANSPORT"},
+               {"DEVICE"},
+               {"TIME", 0, Align::right},
+               {"TARGET"},
+               {"WINS AT"},
+               {"VERDICT"}})
+            .print_all(usable);
+    }
+    if (!unusable.empty()) {
+        std::puts("");
+        Table({{"PROTOCOL"}, {"TRANSPORT"}, {"DEVICE"}, {"WHY IT CANNOT"}}).print_all(unusable);
+    }
+}
+
+void print_as_json(const Question& question, const std::string& note,
+                   const weft_candidate& candidate) {
+    const bool usable = has(candidate, WEFT_CANDIDATE_USABLE);
+    const auto only_if = [](bool known, JsonValue value) {
+        return known ? std::move(value) : JsonValue(json_null);
+    };
+    print_json({{"op", weft_op_name(question.op)},
+                {"size", question.size},
+                {"local_memory", weft_memory_kind_name(question.memory.local)},
+                {"remote_memory", weft_memory_kind_name(question.memory.remote)},
+                {"protocol", candidate.protocol},
+                {"transport", candidate.transport},
+                {"device", candidate.device},
+                {"chosen", has(candidate, WEFT_CANDIDATE_CHOSEN)},
+                {"usable", usable},
+                {"direct", has(candidate, WEFT_CANDIDATE_DIRECT)},
+                {"predicted_us", only_if(usable, candidate.predicted_us)},
+                {"wins_from", only_if(ever_wins(candidate), candidate.wins_from)},
+                {"wins_to", only_if(ever_wins(candidate) && candidate.wins_to != UINT64_MAX,
+                                    candidate.wins_to)},
+                {"reason", candidate.reason},
+                {"note", only_if(!note.empty(), note.c_str())}});
+}
+
+} // namespace
+
+void report_explanation(const Question& question, Format format) {
+    PeerProcess peer("weft-info's peer", [&](Channel& channel) { serve(question, channel); });
+    const Context context;
+    peer.channel().send(true);
+
+    const Subject subject(context, question, question.memory.local);
+    const Worker worker(context);
+    const auto offer = peer.channel().receive<Offer>();
+    const std::string note = caveat(question, subject.failure(), peer.channel().receive_text());
+    const Ep ep(worker, offer.address);
+    const Explanation explanation = ask(ep, question, subject.address(), offer.key);
+
+    if (format == Format::text) {
+        print_heading(question, note);
+        print_as_text(explanation.candidates());
+    } else {
+        for (const weft_candidate& candidate : explanation.candidates()) {
+            print_as_json(question, note, candidate);
+        }
+    }
+    peer.join();
+}
+
+} // namespace weft::tool

@@ -1,0 +1,113 @@
+// weft-info's command line.
+
+#include "common/command_line.hpp"
+#include "info/reports.hpp"
+
+namespace weft::tool {
+namespace {
+
+constexpr const char* examples = R"(Examples:
+  weft-info                                          transports, and why any is missing
+  weft-info --config                                 every setting, its value and its source
+  weft-info --explain put --mem cuda,cuda --size 1M  which path this put takes, and why
+  WEFT_TRANSPORTS=^cma weft-info --explain get       the choice without one transport
+  weft-info --topology --xml node.xml                save this machine's topology,
+  WEFT_TOPOLOGY_FILE=node.xml weft-info --topology   and look at it on another)";
+
+struct Flags {
+    bool config = false;
+    bool markdown = false;
+    bool topology = false;
+    bool json = false;
+    bool polled = false;
+    std::string xml_file;
+    std::string operation;
+    std::string memory = "host";
+    std::string size = "1M";
+};
+
+void declare(CLI::App& app, Flags& flags) {
+    CLI::Option* config = app.add_flag("--config", flags.config, "Show the settings");
+    CLI::Option* markdown = app.add_flag("--markdown", flags.markdown,
+                                         "  as the manual's reference page, with defaults only");
+    CLI::Option* topology =
+        app.add_flag("--topology", flags.topology, "Show CPUs, GPUs, adapters and their distances");
+    CLI::Option* xml = app.add_option("--xml", flags.xml_file, "  as XML, for WEFT_TOPOLOGY_FILE");
+    CLI::Option* explain = app.add_option(
+        "--explain", flags.operation, "Rank the paths of a put or get to a second process here");
+    CLI::Option* memory =
+        app.add_option("--mem", flags.memory,
+                       "  on these kinds of memory (default: host):\n  " + memory_kind_names());
+    CLI::Option* size =
+        app.add_option("--size", flags.size, "  of this size, such as 8, 4K or 1.5M (default: 1M)");
+    CLI::Option* polled =
+        app.add_flag("--polled", flags.polled, "  to a peer that polls all the time");
+    CLI::Option* json = app.add_flag("--json", flags.json, "Print JSON, one object a line");
+
+    config->excludes(topology, explain);
+    topology->excludes(explain);
+    markdown->needs(config)->excludes(json);
+    xml->expected(0, 1)->needs(topology)->excludes(json);
+    for (CLI::Option* detail : {memory, size, polled}) {
+        detail->needs(explain);
+    }
+
+    // The help's indentation shows what goes with what, so CLI11 need not spell it out.
+    for (CLI::Option* flag : {config, markdown, topology, polled, json}) {
+        flag->option_text(" ");
+    }
+    xml->option_text("[FILE]");
+    explain->option_text("OP");
+    memory->option_text("LOCAL[,REMOTE]");
+    size->option_text("N");
+    app.footer(examples);
+}
+
+weft_op parse_operation(const std::string& text) {
+    const std::string name = normalised(text);
+    for (int op = WEFT_OP_PUT; weft_op_name(static_cast<weft_op>(op)) != nullptr; ++op) {
+        if (name == weft_op_name(static_cast<weft_op>(op))) {
+            return static_cast<weft_op>(op);
+        }
+    }
+    throw UsageError("'" + text + "' is not an operation (try put or get)");
+}
+
+int run(int argc, char** argv) {
+    CLI::App app("Shows what Weft finds on this machine, what it would choose, and why.",
+                 "weft-info");
+    Flags flags;
+    declare(app, flags);
+    if (!parse_command_line(app, argc, argv)) {
+        return 0;
+    }
+
+    const Format format = flags.json ? Format::json : Format::text;
+    if (app.count("--explain") > 0) {
+        report_explanation({parse_operation(flags.operation), parse_memory_pair(flags.memory),
+                            parse_size(flags.size), flags.polled},
+                           format);
+        return 0;
+    }
+
+    const Context context;
+    if (flags.markdown) {
+        print_settings_page(context);
+    } else if (flags.config) {
+        report_settings(context, format);
+    } else if (app.count("--xml") > 0) {
+        dump_topology(context, flags.xml_file);
+    } else if (flags.topology) {
+        report_topology(context, format);
+    } else {
+        report_transports(context, format);
+    }
+    return 0;
+}
+
+} // namespace
+} // namespace weft::tool
+
+int main(int argc, char** argv) {
+    return weft::tool::run_tool("weft-info", [&] { return weft::tool::run(argc, argv); });
+}

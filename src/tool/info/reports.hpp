@@ -1,0 +1,35 @@
+// What weft-info can print. Each report has a file of its own.
+#pragma once
+
+#include "common/arguments.hpp"
+
+#include <weft/weft.hpp>
+
+#include <cstdint>
+#include <string>
+
+namespace weft::tool {
+
+enum class Format { text, json };
+
+void report_transports(const Context& context, Format format);
+
+void report_settings(const Context& context, Format format);
+/// The manual's reference page. It shows defaults only, so the environment does not change it.
+void print_settings_page(const Context& context);
+
+void report_topology(const Context& context, Format format);
+/// To standard output if `path` is empty or "-".
+void dump_topology(const Context& context, const std::string& path);
+
+struct Question {
+    weft_op op = WEFT_OP_PUT;
+    MemoryPair memory;
+    std::uint64_t size = 0;
+    bool polled = false; ///< The peer's region has WEFT_REGION_POLLED.
+};
+
+/// It forks, so nothing may have made a context before.
+void report_explanation(const Question& question, Format format);
+
+} // namespace weft::tool

@@ -1,0 +1,43 @@
+#include "info/subject.hpp"
+
+#include "common/units.hpp"
+
+#include <algorithm>
+
+namespace weft::tool {
+namespace {
+
+/// A mere question must not take a machine's memory: all kinds but host are reserved at once.
+constexpr std::uint64_t largest_allocation = std::uint64_t{1} << 30;
+
+/// Some paths exist only for a process that uses the GPU, as both sides of a GPU program do.
+Memory gpu_foothold(const Context& context) {
+    try {
+        return {context, 256, WEFT_MEMORY_CUDA};
+    } catch (const Error&) {
+        return {}; // The side whose own memory needs the GPU says why.
+    }
+}
+
+} // namespace
+
+Subject::Subject(const Context& context, const Question& question, weft_memory_kind kind)
+    : length_(std::max<std::uint64_t>(question.size, 1)) {
+    if (needs_gpu(question.memory.local) || needs_gpu(question.memory.remote)) {
+        foothold_ = gpu_foothold(context);
+    }
+    if (length_ > largest_allocation) {
+        failure_ = "weft-info allocates at most " + format_size(largest_allocation);
+    } else if (kind == WEFT_MEMORY_HOST) {
+        host_.reset(std::calloc(length_, 1));
+        failure_ = host_ ? "" : "out of memory";
+    } else {
+        try {
+            memory_ = Memory(context, length_, kind);
+        } catch (const Error& error) {
+            failure_ = error.what();
+        }
+    }
+}
+
+} // namespace weft::tool

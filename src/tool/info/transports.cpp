@@ -1,0 +1,120 @@
+// weft-info's default report: transports and devices, what they do, and why any is missing.
+
+#include "common/table.hpp"
+#include "common/units.hpp"
+#include "info/json.hpp"
+#include "info/reports.hpp"
+
+#include <cstdio>
+#include <sstream>
+
+namespace weft::tool {
+namespace {
+
+using Words = std::vector<std::string>;
+
+std::string text_of(const char* text) {
+    return text == nullptr ? "" : text;
+}
+
+Words memory_kinds(std::uint32_t bits) {
+    Words names;
+    for (int kind = 0; kind < 32; ++kind) {
+        const char* name = weft_memory_kind_name(static_cast<weft_memory_kind>(kind));
+        if ((bits >> kind & 1U) != 0 && name != nullptr) {
+            names.emplace_back(name);
+        }
+    }
+    return names;
+}
+
+Words operations(const weft_transport_info& transport) {
+    Words names;
+    std::istringstream list(text_of(transport.operations));
+    for (std::string name; std::getline(list, name, ',');) {
+        names.push_back(name);
+    }
+    return names;
+}
+
+std::string listed(const Words& words) {
+    std::string text;
+    for (const std::string& word : words) {
+        text += (text.empty() ? "" : ", ") + word;
+    }
+    return text;
+}
+
+void print_as_json(const weft_transport_info& transport) {
+    print_json({{"transport", transport.transport},
+                {"device", transport.device},
+                {"available", transport.missing == nullptr},
+                {"missing", transport.missing},
+                {"summary", transport.summary},
+                {"detail", transport.detail},
+                {"operations", operations(transport)},
+                {"local_memory", memory_kinds(transport.local_memory)},
+                {"remote_memory", memory_kinds(transport.remote_memory)},
+                {"latency_us", transport.latency_us},
+                {"bandwidth_gb_s", transport.bandwidth_gb_s}});
+}
+
+void add_rows(const weft_transport_info& transport, std::vector<Row>& rows) {
+    const auto add_line = [&](const char* label, const std::string& text) {
+        if (!text.empty()) {
+            rows.push_back({"", "", "", "", label + text});
+        }
+    };
+    rows.push_back({transport.transport, text_of(transport.device),
+                    transport.latency_us > 0 ? format_microseconds(transport.latency_us) : "-",
+                    transport.bandwidth_gb_s > 0 ? format_bandwidth(transport.bandwidth_gb_s) : "-",
+                    text_of(transport.summary)});
+    add_line("device: ", text_of(transport.detail));
+    add_line("does: ", listed(operations(transport)));
+    if (transport.local_memory == transport.remote_memory) {
+        add_line("memory: ", listed(memory_kinds(transport.local_memory)));
+    } else {
+        add_line("local memory: ", listed(memory_kinds(transport.local_memory)));
+        add_line("remote memory: ", listed(memory_kinds(transport.remote_memory)));
+    }
+}
+
+} // namespace
+
+void report_transports(const Context& context, Format format) {
+    std::vector<Row> available;
+    std::vector<Row> missing;
+    for (const weft_transport_info& transport : context.transports()) {
+        if (format == Format::json) {
+            print_as_json(transport);
+        } else if (transport.missing == nullptr) {
+            add_rows(transport, available);
+        } else {
+            const std::string device = text_of(transport.device);
+            missing.push_back(
+                {transport.transport + (device.empty() ? "" : " on " + device), transport.missing});
+        }
+    }
+    if (format == Format::json) {
+        return;
+    }
+
+    std::printf("Weft %s\n\n", weft_version());
+    if (available.empty()) {
+        std::puts("No transport is available.");
+    } else {
+        Table({{"TRANSPORT"},
+               {"DEVICE"},
+               {"LATENCY", 0, Align::right},
+               {"BANDWIDTH", 0, Align::right},
+               {"DESCRIPTION"}})
+            .print_all(available);
+        std::puts("\nThe figures are estimates for typical use; weft-perf measures.");
+    }
+    if (!missing.empty()) {
+        std::puts("");
+        Table({{"MISSING"}, {"WHY"}}).print_all(missing);
+    }
+}
+
+} // namespace weft::tool

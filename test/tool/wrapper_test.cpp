@@ -1,0 +1,194 @@
+// weft.hpp, built as C++17 on the installed headers.
+
+#include "common/peer.hpp"
+#include "support/harness.hpp"
+
+#include <weft/weft.hpp>
+
+#include <poll.h>
+
+#include <cstring>
+#include <type_traits>
+
+using namespace weft;
+
+namespace {
+
+template <typename... Owners>
+constexpr bool move_only = ((std::is_nothrow_move_constructible_v<Owners> &&
+                             std::is_nothrow_move_assignable_v<Owners> &&
+                             !std::is_copy_constructible_v<Owners>)&&...);
+static_assert(move_only<Context, Memory, Region, Worker, Cq, Ep, Explanation>);
+
+template <typename Action>
+Error error_of(const Action& action) {
+    try {
+        action();
+    } catch (const Error& error) {
+        return error;
+    }
+    FAIL("nothing was thrown");
+}
+
+/// A worker with an endpoint to itself, and a region there.
+struct Loop {
+    Context context;
+    Memory memory{context, 4096};
+    Region region{context, memory};
+    Worker worker{context};
+    Ep ep{worker, worker.address()};
+
+    Loop() {
+        const weft_key key = region.key();
+        CHECK(ep.prepare(&key, 1));
+        CHECK_EQUAL(worker.cq().next().op, WEFT_OP_PREPARE);
+    }
+    [[nodiscard]] std::string text() const { return static_cast<const char*>(memory.get()); }
+};
+
+} // namespace
+
+WEFT_TEST(put_reaches_a_second_process) {
+    tool::PeerProcess target("target", [](tool::Channel& channel) {
+        const Context context;
+        const Worker worker(context);
+        const Memory memory(context, 64);
+        const Region region(context, memory);
+        channel.send(worker.address());
+        channel.send(region.key());
+        while (!channel.readable()) {
+            worker.wait(1);
+        }
+        channel.send_text(static_cast<const char*>(memory.get()));
+    });
+    const Context context;
+    const Worker worker(context);
+    const Ep ep(worker, target.channel().receive<Address>());
+    CHECK(ep.put("hello", 6, target.channel().receive<weft_key>(), 0, Options().delivered()));
+    CHECK_EQUAL(worker.cq().next().peer, ep.peer());
+    target.channel().send(true);
+    CHECK_EQUAL(target.channel().receive_text(), "hello");
+    target.join();
+}
+
+WEFT_TEST(set_up_error_throws_status_and_cause) {
+    const Error error = error_of([] { Context({{"STRICT", "perhaps"}}); });
+    CHECK_EQUAL(error.status(), WEFT_ERR_INVALID_SETTING);
+    CHECK_CONTAINS(error.what(), "WEFT_STRICT");
+    CHECK_EQUAL(error_of([] { return Worker().address(); }).status(), WEFT_ERR_INVALID_HANDLE);
+}
+
+WEFT_TEST(settings_and_log_reach_the_context) {
+    std::string log;
+    Context made({{"TRANSPORT", "shm"}, {"strict", "y"}},
+                 [&](weft_log_level, std::string_view line) { log += line; });
+    const Context context = std::move(made);
+    CHECK_CONTAINS(log, "WEFT_TRANSPORTS");
+    std::string by_program;
+    for (const weft_setting_info& setting : context.settings()) {
+        by_program += std::string(setting.source) == "program" ? setting.name : "";
+    }
+    CHECK_EQUAL(by_program, "WEFT_STRICT");
+}
+
+WEFT_TEST(posting_error_throws_and_the_worker_goes_on) {
+    const Loop loop;
+    const weft_key key = loop.region.key();
+    CHECK_EQUAL(error_of([&] { return loop.ep.put("far", 4, key, 4095); }).status(),
+                WEFT_ERR_OUT_OF_RANGE);
+    CHECK(loop.ep.put("near", 5, key));
+    CHECK_EQUAL(loop.worker.cq().next().length, 5U);
+    CHECK_EQUAL(loop.text(), "near");
+}
+
+WEFT_TEST(full_queue_gives_false_until_it_is_polled) {
+    const Loop loop;
+    const Cq cq(loop.worker, 2);
+    const Ep ep(loop.worker, loop.ep.peer(), cq);
+    int accepted = 0;
+    for (; ep.put("x", 1, loop.region.key()); loop.worker.progress()) {
+        CHECK(++accepted < 1000);
+    }
+    for (; accepted > 0; --accepted) {
+        CHECK_EQUAL(cq.next().op, WEFT_OP_PUT);
+    }
+    CHECK(ep.put("x", 1, loop.region.key()));
+}
+
+WEFT_TEST(options_reach_the_operation) {
+    const Loop loop;
+    const Cq cq(loop.worker);
+    std::uint64_t counter = 0;
+    int request = 0;
+    CHECK(loop.ep.put("quiet", 6, loop.region.key(), 0,
+                      Options().silent().inject().counter(&counter).memory(WEFT_MEMORY_HOST)));
+    CHECK(loop.ep.fence());
+    CHECK(loop.ep.get(loop.memory.data() + 100, 6, loop.region.key(), 0,
+                      Options().context(&request).cq(cq).region(loop.region)));
+    CHECK(cq.next().context == &request);
+    CHECK_EQUAL(std::memcmp(loop.memory.data() + 100, "quiet", 6), 0);
+    CHECK_EQUAL(counter, 1U);
+    weft_completion entry{};
+    CHECK_EQUAL(loop.worker.cq().poll(&entry), 0U);
+}
+
+WEFT_TEST(batches_flush_and_counters) {
+    const Loop loop;
+    std::string text = "abcd";
+    const std::array<weft_segment, 2> swapped = {
+        {{&text[0], loop.region.key(), 2, 2}, {&text[2], loop.region.key(), 0, 2}}};
+    CHECK(loop.ep.put_batch(swapped.data(), swapped.size(), Options().silent()));
+    CHECK(loop.worker.flush());
+    CHECK_EQUAL(loop.worker.cq().next().op, WEFT_OP_FLUSH);
+    CHECK_EQUAL(loop.text(), "cdab");
+    CHECK_EQUAL(loop.worker.counters().at(0).bytes, 4U);
+
+    loop.context.copy(loop.memory.get(), "1234", 4);
+    CHECK(loop.ep.get_batch(swapped.data(), swapped.size()));
+    CHECK_EQUAL(loop.worker.cq().next().op, WEFT_OP_GET);
+    CHECK_EQUAL(text, "3412");
+}
+
+WEFT_TEST(owners_release_what_they_own) {
+    Loop loop;
+    const weft_key key = loop.region.key();
+    void* address = loop.memory.get();
+    CHECK_EQUAL(loop.context.query(address).first, WEFT_MEMORY_SHARED);
+    loop.region = Region();
+    const Error error = error_of([&] {
+        CHECK(loop.ep.put("x", 1, key));
+        loop.worker.cq().next();
+    });
+    CHECK_EQUAL(error.status(), WEFT_ERR_INVALID_KEY);
+    loop.memory = Memory();
+    CHECK_EQUAL(loop.memory.size(), 0U);
+    CHECK(weft_mem_free(loop.context.get(), address) != WEFT_OK);
+}
+
+WEFT_TEST(region_deregisters_through_a_queue) {
+    Loop loop;
+    CHECK(loop.region.deregister(Options().cq(loop.worker.cq())));
+    CHECK(!loop.region);
+    CHECK_EQUAL(loop.worker.cq().next().op, WEFT_OP_DEREGISTER);
+}
+
+WEFT_TEST(explain_waits_for_the_connection) {
+    const Context context;
+    const Worker worker(context);
+    const Worker other(context);
+    const Explanation explanation = Ep(worker, other.address()).explain();
+    const weft_candidate best = explanation.candidates().at(0);
+    CHECK((best.flags & WEFT_CANDIDATE_CHOSEN) != 0);
+    CHECK_CONTAINS(explanation.text(), best.transport);
+}
+
+WEFT_TEST(wake_makes_the_armed_descriptor_readable) {
+    const Context context;
+    const Worker worker(context);
+    pollfd watched{worker.fd(), POLLIN, 0};
+    while (!worker.arm()) {
+        worker.progress();
+    }
+    worker.wake();
+    CHECK_EQUAL(poll(&watched, 1, 10'000), 1);
+}
