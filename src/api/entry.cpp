@@ -112,14 +112,15 @@ const char* weft_last_error() {
 
 const char* weft_status_string(weft_status status) {
     constexpr std::array texts = {
-        "success",        "no room just now", "invalid argument",
-        "invalid handle", "invalid address",  "invalid setting",
-        "invalid key",    "out of range",     "access denied",
-        "still in use",   "out of memory",    "a limit was reached",
-        "not supported",  "no path",          "only a slow path",
-        "peer lost",      "protocol error",   "device error",
-        "system error",   "canceled",         "handle inherited across fork",
-        "internal error",
+        "success",        "no room just now",  "invalid argument",
+        "invalid handle", "invalid address",   "invalid setting",
+        "invalid key",    "out of range",      "access denied",
+        "still in use",   "out of memory",     "a limit was reached",
+        "not supported",  "no path",           "only a slow path",
+        "peer lost",      "protocol error",    "device error",
+        "system error",   "canceled",          "handle inherited across fork",
+        "internal error", "message truncated", "not found",
+        "timed out",
     };
     const auto index = static_cast<std::size_t>(-static_cast<long>(status));
     return index < texts.size() ? texts[index] : "unknown status";

@@ -40,7 +40,8 @@ const char* weft_memory_kind_name(weft_memory_kind memory) {
 
 const char* weft_op_name(weft_op op) {
     constexpr std::array names = {
-        "put", "get", "flush", "prepare", "deregister", "peer-connected", "peer-lost"};
+        "put",  "get",  "flush",     "prepare", "deregister", "peer-connected", "peer-lost",
+        "send", "recv", "recv-part", "am",      "atomic",     "notification",   "connect"};
     const auto index = static_cast<std::size_t>(op) - WEFT_OP_PUT;
     return index < names.size() ? names[index] : nullptr;
 }

@@ -48,6 +48,9 @@ Status Worker::open() {
             continue;
         }
         polled_.push_back(iface);
+        if (iface->gathers()) {
+            gathering_.push_back(iface);
+        }
         if (iface->descriptor() >= 0) {
             WEFT_TRY(sleeper_.add(iface->descriptor()));
         }

@@ -49,6 +49,9 @@ public:
         if (!engine_.attention.empty()) {
             work += connections_.attend();
         }
+        for (Iface* iface : gathering_) {
+            iface->push();
+        }
         return work;
     }
 
@@ -78,6 +81,7 @@ private:
     Duration spin_time_;
     bool attached_ = false;
     std::vector<Iface*> polled_;
+    std::vector<Iface*> gathering_;
     /// The first is the worker's own.
     std::list<CompletionQueue> cqs_;
     Engine engine_;

@@ -57,6 +57,11 @@ bool Connection::receive(std::uint8_t type, Bytes header, Bytes payload) {
     return handler.receive(handler.self, *this, header, payload);
 }
 
+bool Connection::receive_bulk(std::uint8_t /*type*/, Bytes /*header*/, Payload& payload) {
+    payload.read(nullptr, payload.left());
+    return reject("bulk message");
+}
+
 void Connection::broken(Status why) {
     if (state_ != State::ready) {
         deaf_ = true;

@@ -73,9 +73,11 @@ public:
 
     /// False if there is no room. A failure breaks the connection, which then ends the sender.
     template <typename Header>
-    bool send(MessageType type, const Header& header, Bytes payload = {}) {
+    bool send(MessageType type, const Header& header, Bytes payload = {},
+              Urgency urgency = Urgency::soon) {
         static_assert(sizeof header <= max_message_header);
-        Status sent = messages_->send(static_cast<std::uint8_t>(type), bytes_of(header), payload);
+        Status sent =
+            messages_->send({static_cast<std::uint8_t>(type), urgency, bytes_of(header), payload});
         if (sent.failed()) [[unlikely]] {
             broken(std::move(sent));
         }
@@ -88,6 +90,7 @@ public:
     bool reject(const char* what);
 
     bool receive(std::uint8_t type, Bytes header, Bytes payload) override;
+    bool receive_bulk(std::uint8_t type, Bytes header, Payload& payload) override;
     void broken(Status why) override;
 
     void connect(const PeerInfo& peer_info, std::vector<Lane> peer_lanes);

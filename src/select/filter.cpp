@@ -7,12 +7,13 @@
 namespace weft {
 
 std::string format_operations(Operations operations) {
-    constexpr std::array<std::pair<Operations, const char*>, 5> names = {{
+    constexpr std::array<std::pair<Operations, const char*>, 6> names = {{
         {can_put, "put"},
         {can_get, "get"},
         {can_message, "message"},
         {can_map, "map"},
         {can_lend, "lend"},
+        {can_bulk, "bulk"},
     }};
     std::vector<std::string> present;
     for (const auto& [operation, name] : names) {

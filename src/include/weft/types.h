@@ -53,7 +53,10 @@ typedef WEFT_ENUM(weft_status) {
     WEFT_ERR_SYSTEM           = -18, /**< A system call failed. */
     WEFT_ERR_CANCELED         = -19,
     WEFT_ERR_FORKED           = -20, /**< The handle belongs to the parent process. */
-    WEFT_ERR_INTERNAL         = -21
+    WEFT_ERR_INTERNAL         = -21,
+    WEFT_ERR_TRUNCATED        = -22, /**< The message is longer than the buffer. */
+    WEFT_ERR_NOT_FOUND        = -23,
+    WEFT_ERR_TIMED_OUT        = -24
 } weft_status;
 
 typedef WEFT_ENUM(weft_op) {
@@ -63,7 +66,14 @@ typedef WEFT_ENUM(weft_op) {
     WEFT_OP_PREPARE        = 4,
     WEFT_OP_DEREGISTER     = 5,
     WEFT_OP_PEER_CONNECTED = 6,
-    WEFT_OP_PEER_LOST      = 7
+    WEFT_OP_PEER_LOST      = 7,
+    WEFT_OP_SEND           = 8,
+    WEFT_OP_RECV           = 9,
+    WEFT_OP_RECV_PART      = 10, /**< One message of a multi-receive. */
+    WEFT_OP_AM             = 11,
+    WEFT_OP_ATOMIC         = 12,
+    WEFT_OP_NOTIFICATION   = 13, /**< A peer's put or get with WEFT_IMMEDIATE has ended. */
+    WEFT_OP_CONNECT        = 14
 } weft_op;
 
 typedef WEFT_ENUM(weft_memory_kind) {
@@ -76,6 +86,24 @@ typedef WEFT_ENUM(weft_memory_kind) {
     WEFT_MEMORY_CUDA_POOL    = 6, /**< cudaMallocAsync */
     WEFT_MEMORY_CUDA_MANAGED = 7  /**< cudaMallocManaged */
 } weft_memory_kind;
+
+typedef WEFT_ENUM(weft_atomic_op) {
+    WEFT_ATOMIC_ADD          = 0,
+    WEFT_ATOMIC_SWAP         = 1,
+    WEFT_ATOMIC_COMPARE_SWAP = 2,
+    WEFT_ATOMIC_AND          = 3,
+    WEFT_ATOMIC_OR           = 4,
+    WEFT_ATOMIC_XOR          = 5,
+    WEFT_ATOMIC_MIN          = 6,
+    WEFT_ATOMIC_MAX          = 7
+} weft_atomic_op;
+
+typedef WEFT_ENUM(weft_atomic_type) {
+    WEFT_UINT64 = 0,
+    WEFT_INT64  = 1,
+    WEFT_UINT32 = 2,
+    WEFT_INT32  = 3
+} weft_atomic_type;
 
 typedef WEFT_ENUM(weft_log_level) {
     WEFT_LOG_ERROR = 1,

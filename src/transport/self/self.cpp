@@ -93,8 +93,8 @@ public:
         return {};
     }
 
-    Status send(std::uint8_t type, Bytes header, Bytes payload) override {
-        return messages_.push(type, header, payload);
+    Status send(const Message& message) override {
+        return messages_.push(message.type, message.header, message.payload);
     }
 
     [[nodiscard]] bool has_messages() const { return !messages_.empty(); }

@@ -69,8 +69,8 @@ Status ShmEndpoint::transfer(Direction direction, const Transfer& transfer,
     return {};
 }
 
-Status ShmEndpoint::send(std::uint8_t type, Bytes header, Bytes payload) {
-    if (!writer_.write(type, header, payload)) [[unlikely]] {
+Status ShmEndpoint::send(const Message& message) {
+    if (!writer_.write(message.type, message.header, message.payload)) [[unlikely]] {
         return Status::again();
     }
     if (!writer_.is_watched()) [[unlikely]] {

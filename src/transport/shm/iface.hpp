@@ -33,7 +33,7 @@ public:
     Status connect(Parcel& offer) override;
     void activate(MessageSink& sink) override;
     Status transfer(Direction direction, const Transfer& transfer, Completion& completion) override;
-    Status send(std::uint8_t type, Bytes header, Bytes payload) override;
+    Status send(const Message& message) override;
     bool drain() override;
 
 private:

@@ -33,6 +33,8 @@ inline constexpr Operations can_message = 1U << 2;
 inline constexpr Operations can_map = 1U << 3;
 /// `Endpoint::lend` and `Endpoint::borrow`.
 inline constexpr Operations can_lend = 1U << 4;
+/// `Endpoint::send_bulk`.
+inline constexpr Operations can_bulk = 1U << 5;
 
 inline constexpr std::size_t max_message_header = 56;
 
@@ -123,12 +125,49 @@ struct Loan {
     [[nodiscard]] Bytes view() const { return {bytes.data(), length}; }
 };
 
+/// How long a message may wait for others with which to share a write.
+enum class Urgency : std::uint8_t {
+    /// It must leave even if the worker is never called again.
+    now,
+    /// At once on an idle path. Behind others it may wait for the next `progress` or `push`.
+    soon,
+    /// It may wait for the next message that is more urgent, or for `progress` or `push`.
+    later,
+};
+
+struct Message {
+    std::uint8_t type = 0;
+    Urgency urgency = Urgency::soon;
+    /// At most `max_message_header` bytes.
+    Bytes header;
+    Bytes payload;
+};
+
+/// The payload of a bulk message, which its receiver reads straight into place as it arrives.
+class Payload {
+public:
+    /// Moves up to `most` of the bytes that have arrived, and `position` with them. Returns how
+    /// many. With a null `to` they are dropped.
+    virtual std::size_t read(std::byte* to, std::size_t most) = 0;
+
+    [[nodiscard]] std::size_t left() const { return length - position; }
+
+    std::size_t length = 0;
+    std::size_t position = 0;
+
+protected:
+    ~Payload() = default;
+};
+
 /// Takes the messages of one endpoint.
 class MessageSink {
 public:
     /// The bytes are valid during the call, and the peer may still be able to change them. False
     /// means "not now": the same message comes again on a later `progress`. It may send.
     virtual bool receive(std::uint8_t type, Bytes header, Bytes payload) = 0;
+    /// Called again and again, with the same header, until the payload has been read to its end.
+    /// It reads what it can; false means that it has stopped for want of room. It may send.
+    virtual bool receive_bulk(std::uint8_t type, Bytes header, Payload& payload) = 0;
     /// The path has broken, or the peer sent nonsense. Nothing more comes.
     virtual void broken(Status why) = 0;
 
@@ -162,8 +201,14 @@ public:
     }
 
     /// Copies a message out; never pending. After again, the iface wakes its worker once there is
-    /// room. The header has at most `max_message_header` bytes.
-    virtual Status send(std::uint8_t /*type*/, Bytes /*header*/, Bytes /*payload*/) {
+    /// room.
+    virtual Status send(const Message& /*message*/) { return unsupported(); }
+
+    /// Sends a payload of any length but zero without copying it, in order with other messages. The
+    /// header is copied. With a gate, which the caller is inside, the payload is read later only
+    /// through it; if it has closed by then, zeroes go instead and the send fails with its refusal.
+    virtual Status send_bulk(const Message& /*message*/, Gate* /*gate*/,
+                             Completion& /*completion*/) {
         return unsupported();
     }
 
@@ -216,6 +261,10 @@ public:
 
     /// Returns how many things it did. When idle, its cost must not grow with the peers.
     virtual unsigned progress() { return 0; }
+
+    /// Whether messages wait for `push`, which the worker then calls at the end of each poll.
+    [[nodiscard]] virtual bool gathers() const { return false; }
+    virtual void push() {}
 
     /// Becomes readable after `arm`, when there is work; or -1.
     [[nodiscard]] virtual int descriptor() const { return -1; }

@@ -81,6 +81,21 @@ struct Copy {
     Gate* gate = nullptr;
     /// More copies follow at once, so this one may wait for the next call or `progress`.
     bool more = false;
+    /// Another process uses the same GPU and is waiting for this, so a copy between host and GPU
+    /// must not make the GPU switch between processes.
+    bool avoid_switch = false;
+};
+
+/// One atomic operation on an aligned word. A 32-bit one uses the low halves.
+struct Atomic {
+    weft_atomic_op op = WEFT_ATOMIC_ADD;
+    weft_atomic_type type = WEFT_UINT64;
+    std::uint64_t operand = 0;
+    std::uint64_t compare = 0;
+
+    [[nodiscard]] std::size_t width() const {
+        return type == WEFT_UINT32 || type == WEFT_INT32 ? 4 : 8;
+    }
 };
 
 /// One worker's copy queues. Used by one thread at a time, not always the same one; it leaves that
