@@ -12,7 +12,7 @@ SH_LOG_COMPILER = bash
 # Modules are built in module/, so that one folder holds them all.
 AM_TESTS_ENVIRONMENT = \
 	export TEST_SOURCE_DIR='$(abs_srcdir)' TEST_BUILD_DIR='$(abs_builddir)' \
-	WEFT_MODULE_PATH='$(abs_builddir)/module/.libs';
+	WEFT_TCP_INTERFACES=lo WEFT_MODULE_PATH='$(abs_builddir)/module/.libs';
 
 if HAVE_CHECK
 check_LTLIBRARIES += test/libharness.la
@@ -21,6 +21,8 @@ test_libharness_la_CPPFLAGS = $(TEST_CPPFLAGS)
 test_libharness_la_CXXFLAGS = $(TEST_CXXFLAGS)
 test_libharness_la_LIBADD = $(CHECK_LIBS)
 
+include test/support/Makefile.inc
+include test/api/Makefile.inc
 include test/topology/Makefile.inc
 include test/cuda/Makefile.inc
 include test/tool/Makefile.inc

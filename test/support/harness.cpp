@@ -22,10 +22,6 @@ struct Test {
     int seconds;
 };
 
-struct Skipped {
-    std::string reason;
-};
-
 std::vector<Test>& tests() {
     static std::vector<Test> all;
     return all;

@@ -18,11 +18,27 @@ inline constexpr int default_seconds = 30;
 /// Registers a test. Call it from a static initialiser; it returns true to make that easy.
 bool add_test(std::string name, std::function<void()> body, int seconds = default_seconds);
 
+/// What `skip` throws.
+struct Skipped {
+    std::string reason;
+};
+
 /// Ends the test as skipped.
 [[noreturn]] void skip(const std::string& reason);
 
 /// Ends the test as failed. It works in processes and threads that the test started, too.
 [[noreturn]] void fail_at(const char* file, int line, const std::string& message);
+
+/// As a helper's defaulted last parameter: the line that called it, for its failures to name.
+struct Where {
+    Where(const char* file = __builtin_FILE(), int line = __builtin_LINE())
+        : file_(file), line_(line) {}
+    [[noreturn]] void blame(const std::string& message) const { fail_at(file_, line_, message); }
+
+private:
+    const char* file_;
+    int line_;
+};
 
 template <typename Value>
 std::string show(const Value& value) {
