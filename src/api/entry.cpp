@@ -32,6 +32,8 @@ const char* name_of(HandleType type) {
         return "region";
     case HandleType::cq:
         return "completion queue";
+    case HandleType::listener:
+        return "listener";
     case HandleType::explanation:
         break;
     }

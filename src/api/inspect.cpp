@@ -52,8 +52,10 @@ int weft_context_settings(weft_context* context, weft_setting_info* settings, si
         WEFT_TRY(check(context));
         std::vector<weft_setting_info> all;
         for (const Settings::Row& row : static_cast<Context*>(context)->settings().rows()) {
+            const bool hidden = row.spec.type == SettingType::secret && !row.value.text.empty();
             all.push_back({row.spec.name, row.type.c_str(), row.spec.default_value,
-                           row.value.text.c_str(), row.source, row.spec.help});
+                           hidden ? "(hidden)" : row.value.text.c_str(), row.source,
+                           row.spec.help});
         }
         return list<weft_setting_info>(all, settings, capacity, element_size, count);
     });

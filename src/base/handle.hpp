@@ -17,6 +17,7 @@ enum class HandleType : std::uint32_t {
     region = 0x57f7c704,
     cq = 0x57f7c705,
     explanation = 0x57f7c706,
+    listener = 0x57f7c720,
 };
 
 class Stamp : Immovable {
@@ -55,4 +56,5 @@ struct weft_worker : weft::Handle<weft::HandleType::worker> {};
 struct weft_ep : weft::Handle<weft::HandleType::ep> {};
 struct weft_region : weft::Handle<weft::HandleType::region> {};
 struct weft_cq : weft::Handle<weft::HandleType::cq> {};
+struct weft_listener : weft::Handle<weft::HandleType::listener> {};
 struct weft_explanation : weft::Handle<weft::HandleType::explanation> {};

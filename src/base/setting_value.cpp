@@ -142,6 +142,7 @@ Result<SettingValue> parse_setting(const SettingSpec& spec, std::string_view tex
         WEFT_TRY(read_quantity(spec, word, value));
         break;
     case SettingType::text:
+    case SettingType::secret:
         break;
     }
     return value;
@@ -160,6 +161,8 @@ std::string describe_setting_type(const SettingSpec& spec) {
         return "size" + alternative;
     case SettingType::duration:
         return "duration" + alternative;
+    case SettingType::secret:
+        return "secret";
     case SettingType::text:
         break;
     }

@@ -53,6 +53,20 @@ constexpr std::array table = std::to_array<SettingSpec>({
      "How long a connection may take to prove itself before it is dropped. A peer that was only "
      "slow tries again.",
      nullptr, 10 * millisecond, day},
+    {"WEFT_PEER_TIMEOUT", duration, "30s",
+     "How long a peer's host may be unreachable or silent before the peer counts as lost. A busy "
+     "or stopped process on a host that answers is never lost.",
+     nullptr, second, day},
+    {"WEFT_TCP_INTERFACES", text, "all",
+     "The network interfaces on which a context listens, best first: a list such as eth0,ib0, or "
+     "^docker0 for all but those. Peers on the same host always use loopback."},
+    {"WEFT_TCP_PORTS", text, "any",
+     "The ports of which a context takes one: a number, or a range such as 7000-7099."},
+    {"WEFT_TCP_ADVERTISE", text, "",
+     "What a worker's address tells peers to dial, where that is not what the context listens on, "
+     "as behind NAT: a list of IP addresses, IP:PORT, or :PORT."},
+    {"WEFT_SECRET", secret, "",
+     "The secret that a listener and its clients share. Make it long and random."},
 });
 // clang-format on
 

@@ -145,5 +145,6 @@ void check_contains(std::string_view text, std::string_view part, const char* fi
 } // namespace weft::test
 
 int main(int argc, char** argv) {
+    setenv("WEFT_TCP_INTERFACES", "lo", 0); // Tests stay off this machine's networks.
     return weft::test::run_all({argv + 1, argv + argc});
 }

@@ -15,6 +15,7 @@
 #include <weft/types.h>
 
 #include <weft/inspect.h>
+#include <weft/listener.h>
 #include <weft/topology.h>
 
 WEFT_BEGIN_DECLARATIONS

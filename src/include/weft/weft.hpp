@@ -347,6 +347,11 @@ public:
     [[nodiscard]] bool flush(const Options& options = {}) const {
         return wrap::accepted(weft_worker_flush(get(), options.get()));
     }
+    /// Begins to connect to the listener at "HOST:PORT". `struct_size` need not be set.
+    [[nodiscard]] bool connect(const std::string& place, weft_connect_params params = {}) const {
+        params.struct_size = sizeof(params);
+        return wrap::accepted(weft_connect(get(), place.c_str(), &params));
+    }
     [[nodiscard]] std::vector<weft_counter> counters() const {
         return wrap::list(weft_worker_counters, get());
     }
@@ -373,6 +378,20 @@ public:
         return CqView(get()).wait(entries, capacity, timeout_ms);
     }
     weft_completion next() const { return CqView(get()).next(); }
+};
+
+/// Lets clients connect to a worker by host and port.
+class Listener : public wrap::Owner<weft_listener, weft_listener_destroy> {
+public:
+    Listener() = default;
+    /// `place` is "HOST:PORT". The default secret is WEFT_SECRET.
+    Listener(const Worker& worker, const std::string& place, const char* secret = nullptr) {
+        auto params = wrap::sized<weft_listener_params>();
+        params.secret = secret;
+        create(weft_listener_create, worker.get(), place.c_str(), &params);
+    }
+
+    [[nodiscard]] std::uint16_t port() const noexcept { return weft_listener_port(get()); }
 };
 
 class Explanation : public wrap::Owner<weft_explanation, weft_explanation_destroy> {
@@ -414,6 +433,16 @@ public:
         : worker_(worker.get()) {
         const weft_ep_params params = {sizeof(params), 0, cq.get()};
         create(weft_ep_create_for_peer, worker_, peer, &params);
+    }
+
+    /// To the listener at "HOST:PORT". It drives the worker until the outcome is known.
+    [[nodiscard]] static Ep connect(const Worker& worker, const std::string& place,
+                                    weft_connect_params params = {}) {
+        params.struct_size = sizeof(params);
+        Ep ep;
+        ep.worker_ = worker.get();
+        ep.create(weft_ep_connect, ep.worker_, place.c_str(), &params);
+        return ep;
     }
 
     using Owner::get;

@@ -13,6 +13,7 @@
 #include <csignal>
 #include <cstdint>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <utility>
 
@@ -115,6 +116,8 @@ PeerProcess::PeerProcess(const std::string& name, const std::function<void(Chann
     channel_ = Channel(ends[0]);
     Channel far_end(ends[1]);
 
+    // The two share a host, so neither has reason to open a port to the network.
+    setenv("WEFT_TCP_INTERFACES", "lo", 0);
     std::fflush(nullptr); // Or both processes would print what is buffered.
     const pid_t parent = getpid();
     pid_ = fork();

@@ -3,6 +3,7 @@
 // Two workers meet in three steps, the same on both sides, whoever began:
 //   1. `Iface::accept_peer` makes this side's endpoint and writes an offer.   (service thread)
 //   2. `Endpoint::connect` reads the other side's offer and proves the path.  (service thread)
+//      `Endpoint::take_stream` follows, for a transport that needs one.
 //   3. `Endpoint::activate` hands the endpoint to the worker.                 (worker)
 // An endpoint that was never activated may be destroyed on the service thread.
 #pragma once
@@ -48,6 +49,9 @@ struct Capabilities {
     std::size_t max_segments = std::numeric_limits<std::size_t>::max();
     /// Put and get end only while the target's worker polls.
     bool target_polls = false;
+    /// Its endpoints talk over a `Stream`, which wire-up makes only for a peer that no other
+    /// transport's messages reach.
+    bool needs_stream = false;
     /// Of one message; at least 1 KiB.
     std::size_t max_payload = 0;
     /// Typical costs. `Iface::estimate` may know better for a given pair of buffers.
@@ -175,6 +179,17 @@ protected:
     ~MessageSink() = default;
 };
 
+/// A non-blocking TCP connection to the peer's endpoint, on which both have proved who they are.
+/// Once the peer has gone, writing to it fails, and what the peer had sent can still be read.
+/// Destroying it never waits, and what has been written still arrives.
+class Stream : Immovable {
+public:
+    virtual ~Stream() = default;
+    [[nodiscard]] virtual int descriptor() const = 0;
+    /// Bytes that did not fit in the socket, to be written in the background after destruction.
+    virtual void leave_behind(Bytes unsent) = 0;
+};
+
 /// Leads from an iface to one peer's. Calls return success (done), pending, again or an error.
 /// It is destroyed with nothing pending, unless the whole worker is going.
 class Endpoint : Immovable {
@@ -184,6 +199,8 @@ public:
     /// WEFT_ERR_UNSUPPORTED means that this transport is not for such a peer. Any other error is an
     /// obstruction, of which the user may be warned.
     virtual Status connect(Parcel& offer) = 0;
+
+    virtual void take_stream(std::unique_ptr<Stream> /*stream*/) {}
 
     virtual void activate(MessageSink& /*sink*/) {}
 

@@ -15,7 +15,8 @@
 
 namespace weft {
 
-enum class SettingType { flag, number, size, duration, choice, text };
+/// A secret is a text that is never shown.
+enum class SettingType { flag, number, size, duration, choice, text, secret };
 
 /// One row of the settings table.
 struct SettingSpec {
