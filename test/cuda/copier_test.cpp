@@ -109,7 +109,7 @@ WEFT_TEST_WITHIN(kernel_and_driver_copy_every_pair_of_kinds, 120) {
 WEFT_TEST_WITHIN(sizes_around_each_threshold_are_copied, 60) {
     need_gpus();
     Rig rig;
-    for (const std::size_t size : {8 * kib, 32 * kib, 256 * kib, mib, 2 * mib, 8 * mib}) {
+    for (const std::size_t size : {8 * kib, 32 * kib, 256 * kib, mib, 2 * mib, 16 * mib}) {
         for (const weft_memory_kind local :
              {WEFT_MEMORY_HOST, WEFT_MEMORY_PINNED, WEFT_MEMORY_CUDA}) {
             for (const std::size_t length : {size - 1, size, size + 1}) {

@@ -19,10 +19,11 @@ namespace weft::cuda {
 
 enum class Route { to_gpu, to_host, within_gpu };
 
-/// Segments from this length on get a driver copy of their own: its call takes 6 us, in which the
-/// copy engines move about this much.
+/// Segments from this length on get a driver copy of their own. Its call takes 6 us, which a
+/// shorter copy does not hide: on an H200, a stream of 8 MiB driver copies reached 0.6 of the full
+/// speed.
 constexpr std::size_t driver_copy_threshold(Route route) {
-    return route == Route::within_gpu ? std::size_t{8} << 20 : std::size_t{256} << 10;
+    return route == Route::within_gpu ? std::size_t{16} << 20 : std::size_t{256} << 10;
 }
 
 class Lane : Immovable {

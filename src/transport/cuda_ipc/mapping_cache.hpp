@@ -34,7 +34,8 @@ private:
     std::map<Key, std::weak_ptr<Mapping>> mappings_;
 
     // The driver closes a mapping only once the user's running kernels have ended, which may be
-    // never. So a thread does the closing, and whoever dropped the mapping waits only briefly.
+    // never. So a thread does the closing, and the service thread, which must go on answering
+    // peers, waits only briefly.
     std::thread closer_;
     std::condition_variable changed_;
     /// The first is being closed, and is null meanwhile.
