@@ -111,6 +111,17 @@ public:
     /// Copies are unordered. Completion means that the data is visible to the host and to kernels.
     virtual Status copy(const Copy& copy, Completion& completion) = 0;
 
+    /// One atomic on an aligned word of this process's GPU memory, by a kernel, at system scope.
+    /// Returns pending or an error. Atomics on one GPU take effect in call order, but are unordered
+    /// with copies. `old_value` is ordinary host memory or null; it is filled, zero-extended,
+    /// before a successful completion. If `gate` is set, the word is touched only through it.
+    virtual Status atomic(std::byte* /*word*/, MemoryInfo memory, const Atomic& /*atomic*/,
+                          std::uint64_t* /*old_value*/, Gate* /*gate*/,
+                          Completion& /*completion*/) {
+        return Status::error(WEFT_ERR_UNSUPPORTED, "no atomics on ", kind_name(memory.kind),
+                             " memory");
+    }
+
     /// Completes when the work now queued on the user's stream, or before their event, has ended.
     /// Returns pending or an error.
     virtual Status follow(Marker marker, void* handle, Completion& completion) = 0;
