@@ -2,6 +2,7 @@ weftincludedir = $(includedir)/weft
 weftinclude_HEADERS = \
 	%D%/weft/inspect.h \
 	%D%/weft/listener.h \
+	%D%/weft/message.h \
 	%D%/weft/topology.h \
 	%D%/weft/transport.hpp \
 	%D%/weft/types.h \

@@ -3,6 +3,7 @@
 #include "select/curve.hpp"
 #include "wireup/address.hpp"
 
+#include <algorithm>
 #include <limits>
 
 namespace weft {
@@ -57,9 +58,16 @@ bool Connection::receive(std::uint8_t type, Bytes header, Bytes payload) {
     return handler.receive(handler.self, *this, header, payload);
 }
 
-bool Connection::receive_bulk(std::uint8_t /*type*/, Bytes /*header*/, Payload& payload) {
-    payload.read(nullptr, payload.left());
-    return reject("bulk message");
+bool Connection::receive_bulk(std::uint8_t type, Bytes header, Payload& payload) {
+    const Engine::Handler& handler = engine.handlers[type];
+    if (!deaf_ && (handler.receive_bulk == nullptr || !can_send())) [[unlikely]] {
+        reject("bulk message");
+    }
+    if (deaf_) [[unlikely]] {
+        payload.read(nullptr, payload.left());
+        return true;
+    }
+    return handler.receive_bulk(handler.self, *this, header, payload);
 }
 
 void Connection::broken(Status why) {
@@ -92,6 +100,7 @@ void Connection::connect(const PeerInfo& peer_info, std::vector<Lane> peer_lanes
             best = time;
             messages_ = lane.endpoint.get();
             message_slot = slot;
+            bulk = (lane.operations & can_bulk) != 0;
             max_payload = std::min(capabilities.max_payload, StagingPool::small_size);
         }
     }
@@ -128,8 +137,13 @@ unsigned Connection::attend() {
         return 0;
     }
     if (state_ == State::ready) {
-        const unsigned finished = transfers.advance() + replies.advance() + requests.advance();
-        if (!transfers.is_idle() || !replies.is_idle() || !requests.is_idle()) {
+        unsigned finished = 0;
+        for (TaskQueue* queue : queues()) {
+            finished += queue->advance();
+        }
+        const auto all = queues();
+        if (!std::all_of(all.begin(), all.end(),
+                         [](TaskQueue* queue) { return queue->is_idle(); })) {
             ask_attention();
         }
         return finished;
@@ -143,7 +157,7 @@ unsigned Connection::attend() {
         }
         end_pending_work();
     }
-    for (TaskQueue* queue : {&transfers, &requests, &replies}) {
+    for (TaskQueue* queue : queues()) {
         queue->abandon(loss_);
     }
     if (holds_ == 0) {

@@ -19,7 +19,14 @@ namespace weft {
 /// What one protocol keeps for one peer. It is made on first use.
 class ProtocolState : Immovable {
 public:
-    enum Slot : std::size_t { remote_keys, emulated_initiator, emulated_target, slot_count };
+    enum Slot : std::size_t {
+        remote_keys,
+        emulated_initiator,
+        emulated_target,
+        message_sender,
+        message_receiver,
+        slot_count
+    };
 
     virtual ~ProtocolState() = default;
     virtual void connected() {}
@@ -84,6 +91,16 @@ public:
         return sent.ok();
     }
 
+    /// `Endpoint::send_bulk`, for a connection with `bulk`. The payload is host memory.
+    template <typename Header>
+    Status send_bulk(MessageType type, const Header& header, Bytes payload, Gate* gate,
+                     Completion& completion, Urgency urgency = Urgency::soon) {
+        static_assert(sizeof header <= max_message_header);
+        return messages_->send_bulk(
+            {static_cast<std::uint8_t>(type), urgency, bytes_of(header), payload}, gate,
+            completion);
+    }
+
     [[nodiscard]] bool can_send() const { return messages_ != nullptr; }
 
     /// For a handler: breaks the connection, and says that the message has been taken.
@@ -109,14 +126,18 @@ public:
     /// All messages to the peer take one lane, which keeps them in order.
     std::uint32_t message_slot = 0;
     std::size_t max_payload = 0;
+    bool bulk = false;
 
-    /// Three queues, since a request may wait for a reply, and either for a transfer.
+    /// Several queues, since a request may wait for a reply, and either for a transfer. Tagged and
+    /// active messages may wait for the receiver's user, so nothing else stands behind them.
     TaskQueue transfers;
     TaskQueue requests;
     TaskQueue replies;
+    TaskQueue sends;
     OperationOrder order;
 
 private:
+    std::array<TaskQueue*, 4> queues() { return {&transfers, &replies, &requests, &sends}; }
     void ask_attention();
     void end_pending_work();
 

@@ -43,11 +43,22 @@ public:
     /// as `MessageSink::receive` does.
     template <auto Member, typename Object>
     void on_message(MessageType type, Object& object) {
-        handlers[static_cast<std::size_t>(type)] = {
-            [](void* self, Connection& connection, Bytes header, Bytes payload) {
-                return (static_cast<Object*>(self)->*Member)(connection, header, payload);
-            },
-            &object};
+        Handler& handler = handlers[static_cast<std::size_t>(type)];
+        handler.self = &object;
+        handler.receive = [](void* self, Connection& connection, Bytes header, Bytes payload) {
+            return (static_cast<Object*>(self)->*Member)(connection, header, payload);
+        };
+    }
+
+    /// The same for `MessageSink::receive_bulk`. One object takes both forms of a type.
+    template <auto Member, typename Object>
+    void on_bulk(MessageType type, Object& object) {
+        Handler& handler = handlers[static_cast<std::size_t>(type)];
+        handler.self = &object;
+        handler.receive_bulk = [](void* self, Connection& connection, Bytes header,
+                                  Payload& payload) {
+            return (static_cast<Object*>(self)->*Member)(connection, header, payload);
+        };
     }
 
     /// What the local buffer of an operation is: from its region, from the caller or from the
@@ -81,6 +92,8 @@ public:
 
     struct Handler {
         bool (*receive)(void* self, Connection& connection, Bytes header, Bytes payload) = nullptr;
+        bool (*receive_bulk)(void* self, Connection& connection, Bytes header,
+                             Payload& payload) = nullptr;
         void* self = nullptr;
     };
     std::array<Handler, 256> handlers{};
@@ -90,6 +103,8 @@ public:
     const std::size_t max_operations;
     /// Of the operations in flight, how many only wait for a stream or event of the user's.
     std::size_t following = 0;
+    /// A handler of the user's is running. It may post, but not poll, wait or destroy the worker.
+    bool in_handler = false;
 
 private:
     Status locate_as_told(const weft_op_params& params, const void* buffer, std::size_t length,

@@ -11,6 +11,13 @@ enum class MessageType : std::uint8_t {
     emulated_get,
     emulated_data,
     emulated_answer,
+
+    message_short = 32,
+    message_envelope,
+    message_fragment,
+    message_request,
+    message_outcome,
+    message_credit,
 };
 
 } // namespace weft

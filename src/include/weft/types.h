@@ -23,6 +23,7 @@ typedef struct weft_worker weft_worker;
 typedef struct weft_ep weft_ep;
 typedef struct weft_region weft_region;
 typedef struct weft_cq weft_cq;
+typedef struct weft_op_params weft_op_params;
 
 /** Names a region to peers. */
 typedef uint64_t weft_key;

@@ -16,6 +16,7 @@
 
 #include <weft/inspect.h>
 #include <weft/listener.h>
+#include <weft/message.h>
 #include <weft/topology.h>
 
 WEFT_BEGIN_DECLARATIONS
@@ -114,14 +115,26 @@ typedef struct weft_cq_params {
     size_t capacity;
 } weft_cq_params;
 
+enum {
+    /** `immediate` holds what the peer gave with WEFT_IMMEDIATE. */
+    WEFT_ENTRY_IMMEDIATE = 1 << 0
+};
+
 /** The one final report of an accepted operation. */
 typedef struct weft_completion {
     void* context; /**< weft_op_params.context */
     weft_op op;
     weft_status status;
-    uint64_t length;     /**< Bytes moved; 0 after a failure. */
+    uint64_t length;     /**< Bytes moved; 0 after any failure but WEFT_ERR_TRUNCATED. */
     weft_peer_id peer;   /**< 0 where no single peer is concerned. */
     const char* message; /**< Why it failed, else null. Valid until the queue is read again. */
+    /** The rest is for receives and notifications. */
+    uint64_t tag;
+    uint64_t immediate;
+    uint64_t sent_length; /**< More than `length` if the message was truncated. */
+    void* buffer;         /**< Where the message begins. */
+    uint32_t flags;
+    uint32_t reserved;
 } weft_completion;
 
 WEFT_API weft_status weft_cq_create(weft_worker* worker, const weft_cq_params* params,
@@ -148,19 +161,26 @@ enum {
     /** More operations follow at once, so this one may wait to share their launch or write. The
      *  next operation without the flag, or the next poll, starts it. */
     WEFT_MORE = 1 << 1,
-    /** Complete a put only when the data is visible at the target. */
+    /** Complete a put only when the data is visible at the target, and a send only when the
+     *  message lies in the receiver's buffer. */
     WEFT_DELIVERED = 1 << 2,
     /** The source may be reused on return. For up to WEFT_INJECT_MAX bytes of host memory. */
     WEFT_INJECT = 1 << 3,
     /** Start only after the work now queued on the GPU stream `after`. */
     WEFT_AFTER_STREAM = 1 << 4,
     /** Start only after the GPU event `after`, as last recorded, has happened. */
-    WEFT_AFTER_EVENT = 1 << 5
+    WEFT_AFTER_EVENT = 1 << 5,
+    /** `immediate` travels with the operation, into an entry at the peer. */
+    WEFT_IMMEDIATE = 1 << 6,
+    /** Complete a send only when a receive has matched it. */
+    WEFT_SYNCHRONOUS = 1 << 7,
+    /** The receive takes one message after another; see weft_recv. */
+    WEFT_MULTI_RECV = 1 << 8
 };
 
 #define WEFT_INJECT_MAX 4096
 
-typedef struct weft_op_params {
+struct weft_op_params {
     uint32_t struct_size;
     uint32_t flags;
     void* context;     /**< Returned in the completion entry. */
@@ -171,8 +191,14 @@ typedef struct weft_op_params {
     void* after; /**< See WEFT_AFTER_STREAM and WEFT_AFTER_EVENT. */
     /** The local buffer's kind, if the caller knows it. Default: ask the driver. */
     weft_memory_kind memory;
-    int32_t device; /**< The GPU's ordinal, when `memory` names GPU memory. */
-} weft_op_params;
+    int32_t device;     /**< The GPU's ordinal, when `memory` names GPU memory. */
+    uint64_t immediate; /**< See WEFT_IMMEDIATE. */
+    uint64_t min_free;  /**< See WEFT_MULTI_RECV. */
+    /** Sends and receives meet only within one space, below WEFT_TAG_SPACES. So layers that share a
+     *  worker can each use all 64 bits of the tag. */
+    uint32_t tag_space;
+    uint32_t reserved;
+};
 
 /* ---- Memory ------------------------------------------------------------------------------- */
 
