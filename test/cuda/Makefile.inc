@@ -12,7 +12,8 @@ test_libgpu_la_SOURCES += test/cuda/gpu.cpp test/cuda/driver_calls.hpp
 cuda_double_flags = -pthread -rpath /nowhere -version-info 1 -Wl,-Bsymbolic
 check_LTLIBRARIES += test/cuda/double/libcuda.la test/cuda/double/libnvidia-ml.la
 test_cuda_double_libcuda_la_SOURCES = \
-	test/cuda/double/control.hpp test/cuda/double/machine.hpp test/cuda/double/state.hpp \
+	test/cuda/double/atomics.hpp test/cuda/double/control.hpp \
+	test/cuda/double/machine.hpp test/cuda/double/state.hpp \
 	test/cuda/double/device.cpp test/cuda/double/memory.cpp test/cuda/double/sharing.cpp \
 	test/cuda/double/stream.cpp
 test_cuda_double_libcuda_la_CPPFLAGS = $(TEST_CPPFLAGS) $(CUDA_CPPFLAGS)
@@ -29,7 +30,8 @@ TESTS += test/weft-test-cuda test/cuda/on-double.sh
 test_weft_test_cuda_SOURCES = \
 	test/cuda/rig.cpp test/cuda/rig.hpp test/cuda/two_processes.cpp test/cuda/two_processes.hpp \
 	test/cuda/provider_test.cpp test/cuda/copier_test.cpp test/cuda/failure_test.cpp \
-	test/cuda/cuda_copy_test.cpp test/cuda/cuda_ipc_test.cpp test/cuda/export_test.cpp
+	test/cuda/atomic_test.cpp test/cuda/cuda_copy_test.cpp test/cuda/cuda_ipc_test.cpp \
+	test/cuda/export_test.cpp
 test_weft_test_cuda_CPPFLAGS = $(TEST_CPPFLAGS) $(CUDA_CPPFLAGS)
 test_weft_test_cuda_CXXFLAGS = $(TEST_CXXFLAGS)
 test_weft_test_cuda_LDFLAGS = $(TEST_LINK_FLAGS)

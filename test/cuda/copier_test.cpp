@@ -120,6 +120,48 @@ WEFT_TEST_WITHIN(sizes_around_each_threshold_are_copied, 60) {
     }
 }
 
+WEFT_TEST_WITHIN(copies_that_avoid_a_switch_take_any_length, 120) {
+    need_gpus();
+    Rig rig;
+    rig.avoid_switch = true;
+    const std::vector<std::size_t> lengths = {
+        1, 2, 3, 8, 255, 256, 257, 4099, 32 * kib - 1, 32 * kib, 256 * kib + 1};
+    for (const weft_memory_kind host : {WEFT_MEMORY_HOST, WEFT_MEMORY_PINNED}) {
+        for (const weft_memory_kind gpu : every_gpu_kind) {
+            check_both_ways(rig, host, gpu, spread(lengths));
+            check_both_ways(rig, gpu, host, spread(lengths));
+        }
+        for (const std::size_t length : lengths) {
+            check_both_ways(rig, host, WEFT_MEMORY_CUDA, spread({length}));
+        }
+    }
+}
+
+WEFT_TEST(copies_that_avoid_a_switch_leave_the_compute_queue_alone) {
+    need_double();
+    Rig rig;
+    const GpuBuffer gpu(WEFT_MEMORY_CUDA, mib);
+    for (const weft_memory_kind kind : {WEFT_MEMORY_HOST, WEFT_MEMORY_PINNED}) {
+        const GpuBuffer host(kind, mib);
+        // When staged, the last one ends in a short portion.
+        const std::vector<Segment> segments = {{host.data(), 0, 8},
+                                               {host.data() + 8, 8, 3},
+                                               {host.data() + 16, 16, 4099},
+                                               {host.data() + 8 * kib, 8 * kib, 256 * kib + 10}};
+        for (const bool avoid : {false, true}) {
+            rig.avoid_switch = avoid;
+            const long before = DRIVER(cuda_double_switches)();
+            for (const Direction direction : {Direction::put, Direction::get}) {
+                CHECK_OK(rig.copy(direction, host, gpu, segments));
+                for (const Segment& segment : segments) {
+                    CHECK_OK(rig.copy(direction, host, gpu, {&segment, 1}));
+                }
+            }
+            CHECK_EQUAL(DRIVER(cuda_double_switches)() == before, avoid);
+        }
+    }
+}
+
 WEFT_TEST_WITHIN(a_batch_may_need_many_launches, 60) {
     need_gpus();
     Rig rig;
@@ -174,9 +216,9 @@ struct Backlog {
         const std::size_t offset = segments.size() * 1000;
         const Segment& segment =
             segments.emplace_back(Segment{source.data() + offset, offset, 1000});
-        const Copy copy{
-            Direction::put, {&segment, 1}, info_of(source), target.data(), info_of(target),
-            nullptr,        more};
+        const Copy copy{Direction::put, {&segment, 1},   info_of(source),
+                        target.data(),  info_of(target), nullptr,
+                        more,           rig.avoid_switch};
         CHECK(rig.copier().copy(copy, outcomes.emplace_back()).is_pending());
     }
 
@@ -225,6 +267,21 @@ WEFT_TEST(a_lone_copy_starts_at_once_and_a_backlog_shares_one_launch) {
     backlog.finish();
     CHECK_EQUAL(calls_of("cuLaunchKernel"), 1);
     CHECK_EQUAL(calls_of("cuStreamWriteValue64"), 2);
+}
+
+WEFT_TEST(a_backlog_that_avoids_a_switch_is_not_fused) {
+    need_double();
+    Rig rig;
+    rig.avoid_switch = true;
+    for (const weft_memory_kind kind : {WEFT_MEMORY_HOST, WEFT_MEMORY_PINNED}) {
+        Backlog backlog(rig, kind, 700);
+        const long before = DRIVER(cuda_double_switches)();
+        for (int index = 0; index < 700; ++index) {
+            backlog.put(index % 7 == 0);
+        }
+        backlog.finish();
+        CHECK_EQUAL(DRIVER(cuda_double_switches)(), before);
+    }
 }
 
 WEFT_TEST(copies_flagged_more_start_with_the_next_one) {

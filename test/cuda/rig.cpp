@@ -159,8 +159,9 @@ Status Rig::copy(Direction direction, const GpuBuffer& local, const GpuBuffer& f
     OpenGate open;
     Outcome outcome;
     CHECK(open.gate.enter());
-    Status status = copier().copy(
-        {direction, segments, info_of(local), far.data(), info_of(far), &open.gate}, outcome);
+    Status status = copier().copy({direction, segments, info_of(local), far.data(), info_of(far),
+                                   &open.gate, false, avoid_switch},
+                                  outcome);
     open.gate.leave();
     CHECK_EQUAL(outcome.calls, 0);
     if (!status.failed()) {

@@ -109,6 +109,8 @@ public:
     Status copy(Direction direction, const GpuBuffer& local, const GpuBuffer& far,
                 std::span<const Segment> segments);
 
+    bool avoid_switch = false; ///< For the copies of `copy`.
+
 private:
     std::map<std::string, SettingValue, std::less<>> settings_;
     MachineDouble machine_;

@@ -1,20 +1,22 @@
 # One module holds the memory provider and both CUDA transports. It links to no CUDA library.
 
-EXTRA_DIST += src/transport/cuda_common/copy_kernel.cu
+EXTRA_DIST += src/transport/cuda_common/kernels.cu
 
 if HAVE_CUDA
 module_LTLIBRARIES += module/libweft-cuda.la
 module_libweft_cuda_la_CPPFLAGS = $(PUBLIC_CPPFLAGS) -I$(srcdir)/src $(CUDA_CPPFLAGS)
 module_libweft_cuda_la_LDFLAGS = $(AM_LDFLAGS) -module -avoid-version -Wl,--version-script=$(cuda_exports)
 EXTRA_module_libweft_cuda_la_DEPENDENCIES = $(cuda_exports)
-nodist_module_libweft_cuda_la_SOURCES = module/copy_kernel_image.cpp
+nodist_module_libweft_cuda_la_SOURCES = module/kernel_image.cpp
 module_libweft_cuda_la_SOURCES = \
 	src/transport/cuda_common/allocator.cpp src/transport/cuda_common/allocator.hpp \
+	src/transport/cuda_common/atomic_apply.hpp src/transport/cuda_common/atomic_step.hpp \
 	src/transport/cuda_common/component.cpp src/transport/cuda_common/component.hpp \
 	src/transport/cuda_common/copier.cpp src/transport/cuda_common/copier.hpp \
 	src/transport/cuda_common/copy_piece.hpp \
 	src/transport/cuda_common/costs.cpp src/transport/cuda_common/costs.hpp \
 	src/transport/cuda_common/driver.cpp src/transport/cuda_common/driver.hpp \
+	src/transport/cuda_common/engine_copy.cpp src/transport/cuda_common/engine_copy.hpp \
 	src/transport/cuda_common/flagged_stream.cpp src/transport/cuda_common/flagged_stream.hpp \
 	src/transport/cuda_common/follower.cpp src/transport/cuda_common/follower.hpp \
 	src/transport/cuda_common/gpu.cpp src/transport/cuda_common/gpu.hpp \
@@ -35,17 +37,18 @@ module_libweft_cuda_la_SOURCES = \
 include src/transport/cuda_copy/Makefile.inc
 include src/transport/cuda_ipc/Makefile.inc
 
-CLEANFILES += module/copy_kernel.fatbin module/copy_kernel_image.cpp
+CLEANFILES += module/kernels.fatbin module/kernel_image.cpp
 
-module/copy_kernel.fatbin: src/transport/cuda_common/copy_kernel.cu \
+module/kernels.fatbin: src/transport/cuda_common/kernels.cu \
+		src/transport/cuda_common/atomic_apply.hpp src/transport/cuda_common/atomic_step.hpp \
 		src/transport/cuda_common/copy_piece.hpp config.status
-	$(AM_V_GEN)$(MKDIR_P) module && $(NVCC) $(NVCCFLAGS) $(NVCC_GENCODE) -I$(srcdir)/src -fatbin \
-		-o $@ $(srcdir)/src/transport/cuda_common/copy_kernel.cu
+	$(AM_V_GEN)$(MKDIR_P) module && $(NVCC) $(NVCCFLAGS) $(NVCC_GENCODE) -I$(srcdir)/src \
+		-I$(srcdir)/src/include -fatbin -o $@ $(srcdir)/src/transport/cuda_common/kernels.cu
 
-module/copy_kernel_image.cpp: module/copy_kernel.fatbin
+module/kernel_image.cpp: module/kernels.fatbin
 	$(AM_V_GEN){ echo 'namespace weft::cuda {'; \
-		echo 'alignas(16) extern const unsigned char copy_kernel_image[] = {'; \
-		od -An -v -tu1 module/copy_kernel.fatbin | sed 's/[0-9][0-9]*/&,/g'; \
+		echo 'alignas(16) extern const unsigned char kernel_image[] = {'; \
+		od -An -v -tu1 module/kernels.fatbin | sed 's/[0-9][0-9]*/&,/g'; \
 		echo '}; }'; } >$@.tmp && mv $@.tmp $@
 endif
 

@@ -15,7 +15,7 @@ constexpr Duration longest_nap = std::chrono::milliseconds(1);
 CudaCopier::Queues::Queues(Gpu& gpu, const Settings& settings)
     : ordinal(gpu.ordinal()), stager(gpu, settings, to_gpu, to_host),
       to_gpu(gpu, settings, Route::to_gpu), to_host(gpu, settings, Route::to_host),
-      within_gpu(gpu, settings, Route::within_gpu) {}
+      within_gpu(gpu, settings, Route::within_gpu), atomics(gpu, settings, Route::atomics) {}
 
 CudaCopier::Queues* CudaCopier::find_queues(int ordinal) {
     for (const auto& queues : queues_) {
@@ -85,6 +85,28 @@ Status CudaCopier::route(Queues& queues, const Copy& copy, Completion& completio
     return (to_gpu ? queues.to_gpu : queues.to_host).add(copy, completion);
 }
 
+Status CudaCopier::atomic(std::byte* word, MemoryInfo memory, const Atomic& atomic,
+                          std::uint64_t* old_value, Gate* gate, Completion& completion) {
+    if (!memory.on_gpu() || device_address(word) % atomic.width() != 0) [[unlikely]] {
+        return Status::error(WEFT_ERR_INVALID_ARGUMENT,
+                             "cuda: an atomic needs a word of GPU memory that is aligned to ",
+                             atomic.width(), " bytes");
+    }
+    if (memory.driver_copies_only) [[unlikely]] {
+        return Status::error(
+            WEFT_ERR_UNSUPPORTED,
+            "cuda: an atomic needs a kernel, and none of Weft's reaches this memory "
+            "(allocate it in the GPU's primary context)");
+    }
+    const auto queues = open_queues(memory.device);
+    WEFT_TRY(queues.status());
+    busy_ = true;
+    nap_ = {};
+    const AtomicStep step{device_address(word), atomic.operand, atomic.compare, atomic.op,
+                          atomic.type};
+    return (*queues)->atomics.add(step, old_value, gate, completion);
+}
+
 Status CudaCopier::follow(Marker marker, void* handle, Completion& completion) {
     busy_ = true;
     nap_ = {};
@@ -112,7 +134,7 @@ unsigned CudaCopier::progress() {
     }
     busy_ = !follower_.idle() || std::any_of(queues_.begin(), queues_.end(), [](const auto& each) {
         return !each->stager.idle() || !each->to_gpu.idle() || !each->to_host.idle() ||
-               !each->within_gpu.idle();
+               !each->within_gpu.idle() || !each->atomics.idle();
     });
     return done;
 }
@@ -123,7 +145,7 @@ Duration CudaCopier::arm() {
     }
     for (const auto& queues : queues_) {
         if (queues->stager.ready() || queues->to_gpu.ready() || queues->to_host.ready() ||
-            queues->within_gpu.ready()) {
+            queues->within_gpu.ready() || queues->atomics.ready()) {
             return Duration::zero();
         }
     }

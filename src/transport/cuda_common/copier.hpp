@@ -36,6 +36,8 @@ public:
     explicit CudaCopier(Platform& platform) : platform_(platform), follower_(platform) {}
 
     Status copy(const Copy& copy, Completion& completion) override;
+    Status atomic(std::byte* word, MemoryInfo memory, const Atomic& atomic,
+                  std::uint64_t* old_value, Gate* gate, Completion& completion) override;
     Status follow(Marker marker, void* handle, Completion& completion) override;
     unsigned progress() override;
     Duration arm() override;
@@ -47,13 +49,16 @@ private:
     /// All that the worker has on one GPU. Each part takes its resources on first use.
     struct Queues {
         Queues(Gpu& gpu, const Settings& settings);
-        [[nodiscard]] std::array<Lane*, 3> lanes() { return {&to_gpu, &to_host, &within_gpu}; }
+        [[nodiscard]] std::array<Lane*, 4> lanes() {
+            return {&to_gpu, &to_host, &within_gpu, &atomics};
+        }
 
         int ordinal;
         Stager stager; // First, so that it is destroyed last.
         Lane to_gpu;
         Lane to_host;
         Lane within_gpu;
+        Lane atomics;
     };
 
     Queues* find_queues(int ordinal);

@@ -67,6 +67,7 @@
     X(cuMemRetainAllocationHandle, 11000)        \
     X(cuMemSetAccess, 10020)                     \
     X(cuMemUnmap, 10020)                         \
+    X(cuMemcpy2DAsync, 3020)                     \
     X(cuMemcpyAsync, 4000)                       \
     X(cuMemcpyPeerAsync, 4000)                   \
     X(cuModuleGetFunction, 2000)                 \

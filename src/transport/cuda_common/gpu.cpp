@@ -1,5 +1,6 @@
 #include "transport/cuda_common/gpu.hpp"
 
+#include "transport/cuda_common/atomic_step.hpp"
 #include "transport/cuda_common/copy_piece.hpp"
 
 #include <algorithm>
@@ -10,7 +11,7 @@
 namespace weft::cuda {
 
 /// The fatbin, which the build turns into an array.
-extern const unsigned char copy_kernel_image[];
+extern const unsigned char kernel_image[];
 
 std::string uuid_text(const GpuUuid& uuid) {
     constexpr char digits[] = "0123456789abcdef";
@@ -100,17 +101,20 @@ Status Gpu::open() {
     return {};
 }
 
-CUfunction Gpu::copy_kernel() {
-    std::call_once(kernel_loaded_, [this] {
-        if (const Status loaded = load_kernel(); !loaded.ok()) {
-            services_.log(WEFT_LOG_WARN,
-                          concat(loaded.message(), "; so small copies go one by one, and slowly"));
+const Gpu::Kernels& Gpu::kernels() {
+    std::call_once(kernels_loaded_, [this] {
+        if (const Status loaded = load_kernels(); !loaded.ok()) {
+            services_.log(
+                WEFT_LOG_WARN,
+                concat(
+                    loaded.message(),
+                    "; so small copies go one by one, and slowly, and atomics on its memory fail"));
         }
     });
-    return kernel_;
+    return kernels_;
 }
 
-Status Gpu::load_kernel() {
+Status Gpu::load_kernels() {
     if (!has(CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM)) {
         return Status::error(WEFT_ERR_UNSUPPORTED, "cuda: kernels on ", label_,
                              " cannot use the addresses of pinned host memory");
@@ -121,15 +125,18 @@ Status Gpu::load_kernel() {
         "load the copy kernel on ", label_,
         " (is it among configure's --with-cuda-arch, and the driver as new as the toolkit?)");
     CUmodule module = nullptr;
-    WEFT_TRY(check(driver.cuModuleLoadData(&module, copy_kernel_image), action));
+    WEFT_TRY(check(driver.cuModuleLoadData(&module, kernel_image), action));
     kernel_module_ = {context(), module, driver.cuModuleUnload};
-    CUfunction kernel = nullptr;
-    WEFT_TRY(check(driver.cuModuleGetFunction(&kernel, module, copy_kernel_name), action));
-    // Asking about the code makes a lazy driver load it now, rather than in the first launch.
-    int registers = 0;
-    WEFT_TRY(
-        check(driver.cuFuncGetAttribute(&registers, CU_FUNC_ATTRIBUTE_NUM_REGS, kernel), action));
-    kernel_ = kernel;
+    Kernels found;
+    for (const auto& [kernel, name] : {std::pair(&found.copy, copy_kernel_name),
+                                       std::pair(&found.atomics, atomic_kernel_name)}) {
+        WEFT_TRY(check(driver.cuModuleGetFunction(kernel, module, name), action));
+        // Asking about the code makes a lazy driver load it now, rather than in the first launch.
+        int registers = 0;
+        WEFT_TRY(check(driver.cuFuncGetAttribute(&registers, CU_FUNC_ATTRIBUTE_NUM_REGS, *kernel),
+                       action));
+    }
+    kernels_ = found;
     return {};
 }
 

@@ -1,4 +1,4 @@
-// One GPU, as a Weft context uses it: what it is, its primary context and the copy kernel in it.
+// One GPU, as a Weft context uses it: what it is, its primary context and the kernels in it.
 #pragma once
 
 #include "transport/cuda_common/handles.hpp"
@@ -45,9 +45,14 @@ public:
     [[nodiscard]] CUstream side_stream() const { return side_stream_.get(); }
     PinnedStore& pinned() { return pinned_; }
 
-    /// Null if it cannot run here. The first call loads it, for which the driver waits until the
-    /// kernels that are running in the context have ended.
-    CUfunction copy_kernel();
+    struct Kernels {
+        CUfunction copy = nullptr;
+        CUfunction atomics = nullptr;
+    };
+
+    /// Both are null if they cannot run here. The first call loads them, for which the driver waits
+    /// until the kernels that are running in the context have ended.
+    const Kernels& kernels();
 
 private:
     struct Primary : Immovable {
@@ -56,7 +61,7 @@ private:
         Context context;
     };
 
-    Status load_kernel();
+    Status load_kernels();
 
     Services& services_;
     int ordinal_;
@@ -72,9 +77,9 @@ private:
     Owned<CUstream> side_stream_;
     PinnedStore pinned_{*this};
 
-    std::once_flag kernel_loaded_;
+    std::once_flag kernels_loaded_;
     Owned<CUmodule> kernel_module_;
-    CUfunction kernel_ = nullptr;
+    Kernels kernels_;
 };
 
 } // namespace weft::cuda

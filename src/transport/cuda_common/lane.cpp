@@ -1,5 +1,7 @@
 #include "transport/cuda_common/lane.hpp"
 
+#include "transport/cuda_common/engine_copy.hpp"
+
 #include <algorithm>
 
 namespace weft::cuda {
@@ -61,6 +63,8 @@ struct Lane::Group {
     std::uint64_t number = 0;
     Piece* pieces = nullptr;
     std::size_t piece_count = 0;
+    AtomicStep* steps = nullptr;
+    unsigned step_count = 0;
     std::size_t fused_segments = 0;
     std::size_t driver_copies = 0;
     std::size_t driver_bytes = 0;
@@ -80,11 +84,22 @@ Lane::~Lane() {
 }
 
 Status Lane::open_now() {
-    kernel_ = settings_.fuse ? gpu_.copy_kernel() : nullptr;
+    std::size_t list_size = max_pieces * sizeof(Piece);
+    if (route_ == Route::atomics) {
+        kernel_ = gpu_.kernels().atomics;
+        list_size = max_atomic_steps * sizeof(AtomicStep);
+        if (kernel_ == nullptr) {
+            return Status::error(WEFT_ERR_UNSUPPORTED,
+                                 "cuda: atomics need a kernel, and none runs on ", gpu_.label(),
+                                 " (an earlier warning says why)");
+        }
+    } else if (settings_.fuse) {
+        kernel_ = gpu_.kernels().copy;
+    }
     if (kernel_ != nullptr) {
-        auto lists = gpu_.pinned().take_buffer(max_groups_in_flight * max_pieces * sizeof(Piece));
+        auto lists = gpu_.pinned().take_buffer(max_groups_in_flight * list_size);
         WEFT_TRY(lists.status());
-        piece_lists_ = std::move(*lists);
+        lists_ = std::move(*lists);
     }
     auto stream = FlaggedStream::open(gpu_);
     WEFT_TRY(stream.status());
@@ -92,32 +107,52 @@ Status Lane::open_now() {
     return {};
 }
 
+Lane::Job& Lane::take_job(Gate* gate, Completion& completion) {
+    Job& job = jobs_.take();
+    job.gate = gate;
+    job.completion = &completion;
+    job.group = 0;
+    return job;
+}
+
 Status Lane::add(const Copy& copy, Completion& completion, const Gpu* far_gpu) {
     WEFT_TRY(open());
-    Job& job = jobs_.take();
+    Job& job = take_job(copy.gate, completion);
     job.rest = copy.segments;
     job.far_base = device_address(copy.far_base);
     job.far_gpu = far_gpu;
-    job.gate = copy.gate;
-    job.completion = &completion;
-    job.group = 0;
     job.put = copy.direction == Direction::put;
-    job.fusable = kernel_ != nullptr && far_gpu == nullptr && !copy.local.driver_copies_only &&
-                  !copy.far.driver_copies_only;
+    const bool avoid_switch = copy.avoid_switch && route_ != Route::within_gpu;
+    job.fusable = kernel_ != nullptr && far_gpu == nullptr && !avoid_switch &&
+                  !copy.local.driver_copies_only && !copy.far.driver_copies_only;
+    job.engine_only = avoid_switch && route_ == Route::to_gpu;
+    enqueue(job, copy.more, !copy.segments.empty() && copy.segments.front().length >= large_);
+    return Status::pending();
+}
 
+Status Lane::add(const AtomicStep& step, std::uint64_t* old_value, Gate* gate,
+                 Completion& completion) {
+    WEFT_TRY(open());
+    Job& job = take_job(gate, completion);
+    job.step = step;
+    job.old_value = old_value;
+    job.result = nullptr;
+    enqueue(job, false, false);
+    return Status::pending();
+}
+
+void Lane::enqueue(Job& job, bool more, bool large) {
     // A backlog does not start just because the stream has run dry: the GPU ends a small group
     // sooner than the CPU launches the next, so the groups would never grow.
     const bool first = waiting_.empty() || held_;
     waiting_.push_back(job);
-    waiting_segments_ += copy.segments.size();
-    held_ = copy.more;
+    waiting_segments_ += job.rest.size();
+    held_ = more;
     grown_ = true;
-    const bool large = !copy.segments.empty() && copy.segments.front().length >= large_;
-    if ((first && !copy.more && stream_->groups_in_flight() == 0) ||
+    if ((first && !more && stream_->groups_in_flight() == 0) ||
         ((large || waiting_segments_ >= worth_a_launch) && has_room())) {
         launch();
     }
-    return Status::pending();
 }
 
 void Lane::release_held() {
@@ -165,6 +200,9 @@ unsigned Lane::complete_ended() {
     // Completions may add jobs, even ones that fail at once; those wait for the next call.
     const Job* last = flying_.back();
     const std::uint64_t ended = stream_->last_ended();
+    if (route_ == Route::atomics) {
+        collect_old_values(ended);
+    }
     unsigned done = 0;
     for (bool more = true; more && flying_.front()->group <= ended; ++done) {
         Job& job = *flying_.pop_front();
@@ -191,15 +229,20 @@ void Lane::launch() {
     }
     do {
         Group group{.number = stream_->open_group()};
-        if (piece_lists_) {
-            group.pieces = reinterpret_cast<Piece*>(piece_lists_->address()) +
-                           group.number % max_groups_in_flight * max_pieces;
+        const std::size_t list = group.number % max_groups_in_flight;
+        if (route_ == Route::atomics) {
+            collect_old_values(stream_->last_ended()); // Before their list is used again.
+            group.steps =
+                reinterpret_cast<AtomicStep*>(lists_->address()) + list * max_atomic_steps;
+        } else if (lists_) {
+            group.pieces = reinterpret_cast<Piece*>(lists_->address()) + list * max_pieces;
         }
         fill(group);
         if (!group.used) {
             break;
         }
-        if (const Status ran = run_pieces(group); !ran.ok()) {
+        if (const Status ran = group.steps != nullptr ? run_steps(group) : run_pieces(group);
+            !ran.ok()) {
             fail_groups_after(group.number - 1, ran);
         }
         if (const Status closed = stream_->close_group(); !closed.ok()) {
@@ -212,7 +255,8 @@ void Lane::launch() {
 /// Moves jobs into the group until it is full.
 void Lane::fill(Group& group) {
     GatePass pass;
-    while (Job* job = waiting_.front()) {
+    for (Job* job = waiting_.front(); job != nullptr && group.step_count < max_atomic_steps;
+         job = waiting_.front()) {
         if (job->status.ok() && !pass.enter(job->gate)) [[unlikely]] {
             job->status = job->gate->refusal();
         }
@@ -225,7 +269,9 @@ void Lane::fill(Group& group) {
             }
             job->group = group.number;
             group.used = true;
-            if (!issue(*job, group)) {
+            if (group.steps != nullptr) {
+                issue_atomic(*job, group);
+            } else if (!issue(*job, group)) {
                 return;
             }
         }
@@ -268,9 +314,27 @@ bool Lane::issue(Job& job, Group& group) {
     return true;
 }
 
+void Lane::issue_atomic(Job& job, Group& group) {
+    AtomicStep& step = group.steps[group.step_count++];
+    step = job.step;
+    job.result = &step.value;
+}
+
+void Lane::collect_old_values(std::uint64_t ended) {
+    for (Job* job = flying_.front(); job != nullptr && job->group <= ended;
+         job = flying_.next(*job)) {
+        const std::uint64_t* result = std::exchange(job->result, nullptr);
+        if (result != nullptr && job->old_value != nullptr && job->status.ok()) {
+            *job->old_value = *result;
+        }
+    }
+}
+
 Status Lane::copy_by_driver(const Job& job, const Piece& piece) const {
     CUresult result = CUDA_SUCCESS;
-    if (job.far_gpu == nullptr) {
+    if (job.engine_only) {
+        result = copy_by_engine(piece.to, piece.from, piece.length, stream_->handle());
+    } else if (job.far_gpu == nullptr) {
         result = driver.cuMemcpyAsync(piece.to, piece.from, piece.length, stream_->handle());
     } else {
         // The one copy that works for every kind of memory without peer access.
@@ -298,6 +362,15 @@ Status Lane::run_pieces(const Group& group) const {
                                        copy_kernel_threads, 1, 1, 0, stream_->handle(), arguments,
                                        nullptr),
                  "launch the copy kernel on ", gpu_.label());
+}
+
+Status Lane::run_steps(const Group& group) const {
+    AtomicStep* steps = group.steps;
+    unsigned count = group.step_count;
+    void* arguments[] = {&steps, &count};
+    return check(driver.cuLaunchKernel(kernel_, 1, 1, 1, atomic_kernel_threads, 1, 1, 0,
+                                       stream_->handle(), arguments, nullptr),
+                 "launch the atomic kernel on ", gpu_.label());
 }
 
 void Lane::fail_groups_after(std::uint64_t group, const Status& why) {

@@ -1,4 +1,4 @@
-// One stream's queue of copies between memory that the GPU reaches by itself.
+// One stream's queue of copies between memory that the GPU reaches by itself, or of atomics.
 //
 //   add ──> waiting ──launch──> flying ──the group's flag──> completion
 //              └── gate closed, or the driver refused ──┘ (with an error)
@@ -11,13 +11,14 @@
 #include "base/clock.hpp"
 #include "base/list.hpp"
 #include "base/pool.hpp"
+#include "transport/cuda_common/atomic_step.hpp"
 #include "transport/cuda_common/copy_piece.hpp"
 #include "transport/cuda_common/flagged_stream.hpp"
 #include "transport/cuda_common/platform.hpp"
 
 namespace weft::cuda {
 
-enum class Route { to_gpu, to_host, within_gpu };
+enum class Route { to_gpu, to_host, within_gpu, atomics };
 
 /// Segments from this length on get a driver copy of their own. Its call takes 6 us, which a
 /// shorter copy does not hide: on an H200, a stream of 8 MiB driver copies reached 0.6 of the full
@@ -30,7 +31,7 @@ class Lane : Immovable {
 public:
     /// `gpu` is open.
     Lane(Gpu& gpu, const Settings& settings, Route route)
-        : gpu_(gpu), settings_(settings), large_(driver_copy_threshold(route)) {}
+        : gpu_(gpu), settings_(settings), route_(route), large_(driver_copy_threshold(route)) {}
     ~Lane();
 
     /// Makes the stream and loads the kernel, unless that has been done.
@@ -39,6 +40,10 @@ public:
     /// Returns pending or an error. `far_gpu`, which is open, is set if the far side lies on
     /// another GPU to which this one may have no access.
     Status add(const Copy& copy, Completion& completion, const Gpu* far_gpu = nullptr);
+
+    /// For the route `atomics`, which takes nothing else. Returns pending or an error.
+    Status add(const AtomicStep& step, std::uint64_t* old_value, Gate* gate,
+               Completion& completion);
 
     /// Starts what was held back for `Copy::more`.
     void release_held();
@@ -62,28 +67,40 @@ private:
         std::uint64_t group = 0;
         bool put = false;
         bool fusable = false;
+        bool engine_only = false; ///< It goes to the GPU, which must not switch processes for it.
         Status status;
+
+        AtomicStep step{};
+        std::uint64_t* old_value = nullptr;
+        /// Where the kernel leaves the old value; null once that has been collected.
+        const std::uint64_t* result = nullptr;
     };
     struct Group;
 
     Status open_now();
+    Job& take_job(Gate* gate, Completion& completion);
+    void enqueue(Job& job, bool more, bool large);
     [[nodiscard]] bool has_room() const;
     bool still_gathering();
     void launch();
     void fill(Group& group);
     bool issue(Job& job, Group& group);
+    static void issue_atomic(Job& job, Group& group);
+    void collect_old_values(std::uint64_t ended);
     Status copy_by_driver(const Job& job, const Piece& piece) const;
     Status run_pieces(const Group& group) const;
+    Status run_steps(const Group& group) const;
     void fail_groups_after(std::uint64_t group, const Status& why);
     void abandon_stream(const Status& why);
     unsigned complete_ended();
 
     Gpu& gpu_;
     const Settings& settings_;
+    Route route_;
     std::size_t large_;
     std::unique_ptr<FlaggedStream> stream_;
     CUfunction kernel_ = nullptr;
-    PinnedStore::Buffer piece_lists_;
+    PinnedStore::Buffer lists_; ///< The kernel's pieces or steps, for each group in flight.
 
     Pool<Job> jobs_;
     List<Job> waiting_;

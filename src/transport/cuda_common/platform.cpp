@@ -5,8 +5,8 @@ namespace weft::cuda {
 std::span<const SettingSpec> Settings::table() {
     static constexpr SettingSpec rows[] = {
         {"WEFT_CUDA_FUSE", SettingType::flag, "y",
-         "Do batches and backlogs of small GPU copies in one kernel. Without it Weft runs no "
-         "kernel, and each copy costs a driver call."},
+         "Do batches and backlogs of small GPU copies in one kernel. Without it each copy costs "
+         "a driver call, and only atomics run a kernel."},
         {"WEFT_CUDA_HELPER_THREADS", SettingType::number, "auto",
          "Threads, for each worker and GPU, that stage large copies of pageable memory. auto: half "
          "of the usable CPUs near the GPU, and at most 8.",

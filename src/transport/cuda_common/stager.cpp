@@ -179,7 +179,8 @@ void Stager::start_gpu_copy(Slot& slot) {
                     .local = {WEFT_MEMORY_PINNED},
                     .far = job.far_is_gpu ? job.copy.far : job.copy.local,
                     .gate = job.far_is_gpu ? job.copy.gate : nullptr,
-                    .more = job.copy.more};
+                    .more = job.copy.more,
+                    .avoid_switch = job.copy.avoid_switch};
     if (Status added = (job.to_gpu ? to_gpu_ : to_host_).add(copy, slot); added.failed()) {
         release(slot, std::move(added));
     }

@@ -15,4 +15,8 @@ void cuda_double_fault(int device);
 void cuda_double_hold(bool held);
 
 long cuda_double_calls(const char* function);
+
+/// How much work has been queued for which a real GPU would switch between processes: kernels,
+/// copies within GPUs, and small plain copies from the host.
+long cuda_double_switches();
 }

@@ -1,5 +1,6 @@
 // The double's streams and events, and the work that runs on them. Each stream has a thread, so
 // work really happens later; a bad access then faults the context, as on a GPU.
+#include "cuda/double/atomics.hpp"
 #include "cuda/double/control.hpp"
 #include "cuda/double/state.hpp"
 #include "transport/cuda_common/copy_piece.hpp"
@@ -10,6 +11,7 @@
 #include <cstring>
 #include <deque>
 #include <functional>
+#include <span>
 
 namespace cuda_double {
 
@@ -52,6 +54,7 @@ struct Scheduler {
     std::mutex mutex; ///< Guards every queue, mark and capture.
     std::condition_variable advanced;
     bool held = false;
+    std::atomic<long> switches{0};
 };
 
 Scheduler& scheduler() {
@@ -142,8 +145,14 @@ CUresult reach(const Mark& mark, CUcontext context, bool wait) {
     return reached() ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }
 
-CUresult copy(CUdeviceptr to, CUdeviceptr from, std::size_t length, CUstream stream,
-              Access access) {
+bool on_gpu(CUdeviceptr address) {
+    const Block* block = block_at(address);
+    return block != nullptr && block->kind != Kind::pinned && block->kind != Kind::registered;
+}
+
+CUresult copy(CUdeviceptr to, CUdeviceptr from, std::size_t length, CUstream stream, Access access,
+              bool plain = true) {
+    constexpr std::size_t least_engine_copy = std::size_t{32} << 10;
     DOUBLE_TRY(look_up(stream));
     CUcontext context = current_context();
     bool pageable = false;
@@ -152,6 +161,9 @@ CUresult copy(CUdeviceptr to, CUdeviceptr from, std::size_t length, CUstream str
         DOUBLE_REQUIRE(resolve(to, length, context, access) != nullptr &&
                        resolve(from, length, context, access) != nullptr);
         pageable = block_at(to) == nullptr || block_at(from) == nullptr;
+        if (on_gpu(to) && (on_gpu(from) || (plain && length < least_engine_copy))) {
+            ++scheduler().switches;
+        }
     }
     DOUBLE_TRY(enqueue(stream, [=] {
         const std::shared_lock lock(state().mutex);
@@ -203,6 +215,33 @@ bool run_copy_kernel(CUdeviceptr list, unsigned blocks, CUcontext context) {
     return true;
 }
 
+bool run_atomic_kernel(CUdeviceptr list, unsigned count, CUcontext context) {
+    using weft::cuda::AtomicStep;
+    const std::shared_lock lock(state().mutex);
+    auto* steps = reinterpret_cast<AtomicStep*>(
+        resolve(list, count * sizeof(AtomicStep), context, Access::kernel));
+    if (steps == nullptr) {
+        return false;
+    }
+    for (AtomicStep& step : std::span(steps, count)) {
+        const std::size_t width = step.type == WEFT_UINT32 || step.type == WEFT_INT32 ? 4 : 8;
+        unsigned char* word = resolve(step.word, width, context, Access::kernel);
+        if (word == nullptr || step.word % width != 0) {
+            return false;
+        }
+        step.value = weft::cuda::apply_step(word, step);
+    }
+    return true;
+}
+
+CUfunction copy_kernel_in(CUcontext context) {
+    return reinterpret_cast<CUfunction>(context);
+}
+
+CUfunction atomic_kernel_in(CUcontext context) {
+    return reinterpret_cast<CUfunction>(&context->id);
+}
+
 } // namespace
 
 void wait_while_held() {
@@ -218,6 +257,10 @@ void cuda_double_hold(bool held) {
     const std::lock_guard lock(scheduler().mutex);
     scheduler().held = held;
     scheduler().advanced.notify_all();
+}
+
+long cuda_double_switches() {
+    return scheduler().switches;
 }
 
 CUresult cuCtxGetStreamPriorityRange(int* lowest, int* highest) {
@@ -364,6 +407,16 @@ CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, std::size_t length, CUs
     return copy(to, from, length, stream, Access::driver_copy);
 }
 
+/// Only for rows that adjoin, and with unified addresses.
+CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D* rows, CUstream stream) {
+    DOUBLE_ENTER(needs_context);
+    DOUBLE_REQUIRE(rows->srcMemoryType == CU_MEMORYTYPE_UNIFIED &&
+                   rows->dstMemoryType == CU_MEMORYTYPE_UNIFIED);
+    DOUBLE_REQUIRE(rows->srcPitch == rows->WidthInBytes && rows->dstPitch == rows->WidthInBytes);
+    return copy(rows->dstDevice, rows->srcDevice, rows->WidthInBytes * rows->Height, stream,
+                Access::driver_copy, false);
+}
+
 CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr from,
                            CUcontext from_context, std::size_t length, CUstream stream) {
     DOUBLE_ENTER(needs_context);
@@ -381,7 +434,7 @@ CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, std::size_t length) {
     return cuStreamSynchronize(nullptr);
 }
 
-// A module, and the one kernel in it, are both just the context that they were loaded in.
+// A module is just the context that it was loaded in, and its kernels are addresses within that.
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
     DOUBLE_ENTER(needs_context | needs_no_capture);
@@ -399,9 +452,15 @@ CUresult cuModuleUnload(CUmodule /*module*/) {
 
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
     DOUBLE_ENTER(needs_context);
-    *function = reinterpret_cast<CUfunction>(module);
-    return std::strcmp(name, weft::cuda::copy_kernel_name) == 0 ? CUDA_SUCCESS
-                                                                : CUDA_ERROR_NOT_FOUND;
+    auto* context = reinterpret_cast<CUcontext>(module);
+    if (std::strcmp(name, weft::cuda::copy_kernel_name) == 0) {
+        *function = copy_kernel_in(context);
+    } else if (std::strcmp(name, weft::cuda::atomic_kernel_name) == 0) {
+        *function = atomic_kernel_in(context);
+    } else {
+        return CUDA_ERROR_NOT_FOUND;
+    }
+    return CUDA_SUCCESS;
 }
 
 CUresult cuFuncGetAttribute(int* value, CUfunction_attribute /*attribute*/, CUfunction /*kernel*/) {
@@ -415,9 +474,17 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned /*grid_y*
                         void** arguments, void** /*extra*/) {
     DOUBLE_ENTER(needs_context);
     CUcontext context = current_context();
-    DOUBLE_REQUIRE(function == reinterpret_cast<CUfunction>(context));
-    DOUBLE_REQUIRE(blocks != 0 && threads == weft::cuda::copy_kernel_threads);
+    ++scheduler().switches;
     CUdeviceptr list = 0;
     std::memcpy(&list, arguments[0], sizeof list);
+    if (function == atomic_kernel_in(context)) {
+        unsigned count = 0;
+        std::memcpy(&count, arguments[1], sizeof count);
+        DOUBLE_REQUIRE(blocks == 1 && threads == weft::cuda::atomic_kernel_threads &&
+                       count <= weft::cuda::max_atomic_steps);
+        return enqueue(stream, [=] { return run_atomic_kernel(list, count, context); });
+    }
+    DOUBLE_REQUIRE(function == copy_kernel_in(context));
+    DOUBLE_REQUIRE(blocks != 0 && threads == weft::cuda::copy_kernel_threads);
     return enqueue(stream, [=] { return run_copy_kernel(list, blocks, context); });
 }
