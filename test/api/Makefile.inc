@@ -2,6 +2,8 @@
 check_PROGRAMS += test/weft-test-api
 TESTS += test/weft-test-api
 test_weft_test_api_SOURCES = \
+	%D%/gpu_test.cpp \
+	%D%/scenario.hpp \
 	%D%/transfer_test.cpp
 test_weft_test_api_CPPFLAGS = $(TEST_CPPFLAGS)
 test_weft_test_api_CXXFLAGS = $(TEST_CXXFLAGS)

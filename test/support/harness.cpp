@@ -35,6 +35,8 @@ struct Notes {
 };
 Notes* notes = nullptr;
 
+std::string subject;
+
 START_TEST(run_test) {
     try {
         tests()[static_cast<std::size_t>(_i)].body();
@@ -127,10 +129,14 @@ void skip(const std::string& reason) {
     throw Skipped{reason};
 }
 
+void set_subject(const std::string& text) {
+    subject = text + ": ";
+}
+
 void fail_at(const char* file, int line, const std::string& message) {
     if (notes->first_failure[0] == '\0') {
-        std::snprintf(notes->first_failure.data(), notes->first_failure.size(), "%s:%d: %s", file,
-                      line, message.c_str());
+        std::snprintf(notes->first_failure.data(), notes->first_failure.size(), "%s:%d: %s%s", file,
+                      line, subject.c_str(), message.c_str());
     }
     ck_abort_msg("%s:%d", file, line);
     std::abort();

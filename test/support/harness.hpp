@@ -26,6 +26,9 @@ struct Skipped {
 /// Ends the test as skipped.
 [[noreturn]] void skip(const std::string& reason);
 
+/// Says which of its cases this process is at, for a failure to name.
+void set_subject(const std::string& text);
+
 /// Ends the test as failed. It works in processes and threads that the test started, too.
 [[noreturn]] void fail_at(const char* file, int line, const std::string& message);
 

@@ -1,0 +1,76 @@
+// What the tests of the public API share: a scenario that runs once for each kind of memory, and
+// the steps that several of them take.
+//
+// The name of every test that needs a GPU starts with "gpu_". A CUDA context takes up to a second
+// to make, so such a test goes through all its kinds in one set of processes.
+#pragma once
+
+#include "cuda/gpu.hpp"
+#include "support/rank.hpp"
+
+#include <span>
+
+namespace weft::test {
+
+inline constexpr std::span<const weft_memory_kind> gpu_kinds = std::span(all_kinds).subspan(2);
+
+using Scenario = void (*)(Rank&, weft_memory_kind);
+
+/// Registers `name` for host and shared memory, and `gpu_name` for the rest, on two ranks.
+inline bool add_for_each_kind(const std::string& name, Scenario scenario) {
+    const auto run = [scenario](std::span<const weft_memory_kind> kinds) {
+        run_ranks(2, [&](Rank& rank) {
+            for (const weft_memory_kind kind : kinds) {
+                set_subject(std::string(weft_memory_kind_name(kind)) + " memory");
+                scenario(rank, kind);
+                rank.barrier();
+            }
+        });
+    };
+    add_test(name, [run] { run(plain_kinds); });
+    return add_test("gpu_" + name, [run] {
+        need_gpus();
+        run(gpu_kinds);
+    });
+}
+
+/// A number as an operation's context, and back.
+inline void* as_context(std::size_t number) {
+    return reinterpret_cast<void*>(number);
+}
+inline std::size_t number_of(const weft_completion& entry) {
+    return reinterpret_cast<std::size_t>(entry.context);
+}
+
+inline weft_op_params with_flags(std::uint32_t flags, std::size_t context = 0) {
+    return sized(weft_op_params{.flags = flags, .context = as_context(context)});
+}
+
+/// The way that a put of `length` bytes from this buffer to this region takes.
+inline Way chosen(Side& side, weft_ep* ep, const void* buffer, weft_key key, std::uint64_t length,
+                  Where where = {}) {
+    const Way way = side.explain(ep, {.buffer = buffer, .key = key, .length = length}, where)[0];
+    if ((way.flags & WEFT_CANDIDATE_CHOSEN) == 0) {
+        where.blame("there is no way: " + way.reason);
+    }
+    return way;
+}
+
+/// Shows that the worker is usable: data makes a round trip through the start of the region.
+inline void round_trip(Side& side, weft_ep* ep, weft_key key, std::size_t length = 64,
+                       std::uint64_t seed = 77, Where where = {}) {
+    const Buffer source(WEFT_MEMORY_HOST, length);
+    const Buffer copy(WEFT_MEMORY_HOST, length);
+    source.fill(seed);
+    copy.fill(seed + 1);
+    side.put(ep, source.data(), length, key, 0, where);
+    side.get(ep, copy.data(), length, key, 0, where);
+    copy.check_all(seed, {}, where);
+}
+
+} // namespace weft::test
+
+#define WEFT_TEST_EACH_KIND(name)                                                             \
+    static void scenario_##name(::weft::test::Rank& rank, weft_memory_kind kind);             \
+    static const bool added_##name = ::weft::test::add_for_each_kind(#name, scenario_##name); \
+    static void scenario_##name(::weft::test::Rank& rank, weft_memory_kind kind)
