@@ -1,5 +1,6 @@
 weftincludedir = $(includedir)/weft
 weftinclude_HEADERS = \
+	%D%/weft/atomic.h \
 	%D%/weft/inspect.h \
 	%D%/weft/listener.h \
 	%D%/weft/message.h \

@@ -23,6 +23,9 @@ public:
         remote_keys,
         emulated_initiator,
         emulated_target,
+        atomic_initiator,
+        atomic_target,
+        notifications,
         message_sender,
         message_receiver,
         slot_count
@@ -134,10 +137,15 @@ public:
     TaskQueue requests;
     TaskQueue replies;
     TaskQueue sends;
+    /// Notifications wait for the receiver's user too, and their credits for this one's.
+    TaskQueue notifications;
+    TaskQueue notification_credits;
     OperationOrder order;
 
 private:
-    std::array<TaskQueue*, 4> queues() { return {&transfers, &replies, &requests, &sends}; }
+    std::array<TaskQueue*, 6> queues() {
+        return {&transfers, &replies, &requests, &sends, &notifications, &notification_credits};
+    }
     void ask_attention();
     void end_pending_work();
 

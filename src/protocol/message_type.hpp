@@ -11,6 +11,11 @@ enum class MessageType : std::uint8_t {
     emulated_get,
     emulated_data,
     emulated_answer,
+    emulated_read,
+    atomic_request,
+    atomic_reply,
+    notification,
+    notification_credit,
 
     message_short = 32,
     message_envelope,

@@ -7,13 +7,14 @@
  *    pointer in place of the struct means all defaults. Unknown flags are an error.
  *  - An array of structs is passed with the size of one element.
  *  - A context may be used from any thread. A worker, with its endpoints and queues, is used by
- *    one thread at a time.
+ *    one thread at a time, unless it was made thread-safe.
  */
 #ifndef WEFT_WEFT_H
 #define WEFT_WEFT_H
 
 #include <weft/types.h>
 
+#include <weft/atomic.h>
 #include <weft/inspect.h>
 #include <weft/listener.h>
 #include <weft/message.h>
@@ -62,7 +63,12 @@ WEFT_API weft_status weft_context_destroy(weft_context* context);
 
 enum {
     /** Report WEFT_OP_PEER_CONNECTED and WEFT_OP_PEER_LOST on the worker's own queue. */
-    WEFT_WORKER_PEER_EVENTS = 1 << 0
+    WEFT_WORKER_PEER_EVENTS = 1 << 0,
+    /** Any threads may use the worker, its endpoints and its queues at once, and wait at once. */
+    WEFT_WORKER_THREAD_SAFE = 1 << 1,
+    /** The same, and a thread of Weft's does the worker's work whenever no other does. So handlers
+     *  run and counters rise at any time. WEFT_PROGRESS=thread sets it for all workers. */
+    WEFT_WORKER_PROGRESS_THREAD = 1 << 2
 };
 
 typedef struct weft_worker_params {
@@ -92,7 +98,8 @@ WEFT_API weft_cq* weft_worker_cq(weft_worker* worker);
 WEFT_API int weft_worker_progress(weft_worker* worker);
 
 /** Like weft_worker_progress, but spins briefly and then sleeps until there was work, a queue holds
- *  an entry, or the timeout has passed (0 is returned). A negative timeout never passes. */
+ *  an entry, or the timeout has passed (0 is returned). A negative timeout never passes. On a
+ *  thread-safe worker, all work counts that any thread has done since this one last called it. */
 WEFT_API int weft_worker_wait(weft_worker* worker, int timeout_ms);
 
 /** A descriptor for epoll or poll, owned by the worker. See weft_worker_arm. */
@@ -102,7 +109,8 @@ WEFT_API weft_status weft_worker_fd(weft_worker* worker, int* fd);
  *  WEFT_AGAIN: there is work or an unread entry; poll, then arm again. Wake-ups may be spurious. */
 WEFT_API weft_status weft_worker_arm(weft_worker* worker);
 
-/** Ends the worker's current or next wait, and makes its descriptor readable. For any thread. */
+/** Ends the worker's current waits, or its next, and makes its descriptor readable. For any thread.
+ */
 WEFT_API weft_status weft_worker_wake(weft_worker* worker);
 
 /* ---- Completion queue --------------------------------------------------------------------- */
@@ -127,7 +135,7 @@ typedef struct weft_completion {
     weft_status status;
     uint64_t length;     /**< Bytes moved; 0 after any failure but WEFT_ERR_TRUNCATED. */
     weft_peer_id peer;   /**< 0 where no single peer is concerned. */
-    const char* message; /**< Why it failed, else null. Valid until the queue is read again. */
+    const char* message; /**< Why it failed, else null. Valid until this thread's next read. */
     /** The rest is for receives and notifications. */
     uint64_t tag;
     uint64_t immediate;
@@ -170,12 +178,18 @@ enum {
     WEFT_AFTER_STREAM = 1 << 4,
     /** Start only after the GPU event `after`, as last recorded, has happened. */
     WEFT_AFTER_EVENT = 1 << 5,
-    /** `immediate` travels with the operation, into an entry at the peer. */
+    /** `immediate` travels with the operation, into an entry at the peer. For a put, get or atomic
+     *  that is a WEFT_OP_NOTIFICATION on the peer worker's own queue, once it has succeeded. */
     WEFT_IMMEDIATE = 1 << 6,
     /** Complete a send only when a receive has matched it. */
     WEFT_SYNCHRONOUS = 1 << 7,
     /** The receive takes one message after another; see weft_recv. */
-    WEFT_MULTI_RECV = 1 << 8
+    WEFT_MULTI_RECV = 1 << 8,
+    /** Once all the data of a put or get has arrived, atomically set the peer's 64-bit word at
+     *  `signal_key` and `signal_offset` to `signal_value`, or add that to it. The operation
+     *  completes after its signal. */
+    WEFT_SIGNAL_SET = 1 << 9,
+    WEFT_SIGNAL_ADD = 1 << 10
 };
 
 #define WEFT_INJECT_MAX 4096
@@ -198,6 +212,10 @@ struct weft_op_params {
      *  worker can each use all 64 bits of the tag. */
     uint32_t tag_space;
     uint32_t reserved;
+    /** See WEFT_SIGNAL_SET. The word follows the rules of weft_atomic. */
+    weft_key signal_key;
+    uint64_t signal_offset;
+    uint64_t signal_value;
 };
 
 /* ---- Memory ------------------------------------------------------------------------------- */
@@ -256,6 +274,11 @@ WEFT_API weft_status weft_region_deregister(weft_region* region, const weft_op_p
 
 /* ---- Endpoint: one peer ------------------------------------------------------------------- */
 
+enum {
+    /** The endpoint's atomics take effect in the order in which they were posted. */
+    WEFT_EP_ORDERED_ATOMICS = 1 << 0
+};
+
 typedef struct weft_ep_params {
     uint32_t struct_size;
     uint32_t flags;
@@ -284,7 +307,9 @@ WEFT_API weft_status weft_ep_prepare(weft_ep* ep, const weft_key* keys, size_t c
 /* ---- Put and get --------------------------------------------------------------------------
  * Posting never waits for the peer. WEFT_OK: accepted, and exactly one entry follows. WEFT_AGAIN:
  * poll, then retry. A wrong key or range is refused at posting once the key has been looked up,
- * and in the completion entry before that. */
+ * and in the completion entry before that.
+ * Flags: SILENT, MORE, DELIVERED, INJECT, IMMEDIATE, SIGNAL_SET, SIGNAL_ADD, AFTER_STREAM,
+ * AFTER_EVENT. */
 
 /** Writes to the peer's region. Completes when `buffer` may be reused. Puts are unordered. */
 WEFT_API weft_status weft_put(weft_ep* ep, const void* buffer, size_t length, weft_key key,
@@ -309,11 +334,12 @@ WEFT_API weft_status weft_put_batch(weft_ep* ep, const weft_segment* segments, s
 WEFT_API weft_status weft_get_batch(weft_ep* ep, const weft_segment* segments, size_t count,
                                     size_t segment_size, const weft_op_params* params);
 
-/** Later puts and gets to this peer start only after all earlier ones have ended. Has no entry. */
+/** Later puts, gets and atomics to this peer start only after all earlier ones have ended. Has no
+ *  entry. */
 WEFT_API weft_status weft_ep_fence(weft_ep* ep);
 
-/** Completes when all earlier puts to this peer are visible there and all earlier gets have ended.
- *  It fails if one that was still pending fails. */
+/** Completes when all earlier puts, signals and atomics to this peer are visible there and all
+ *  earlier gets have ended. It fails if one that was still pending fails. */
 WEFT_API weft_status weft_ep_flush(weft_ep* ep, const weft_op_params* params);
 
 /** weft_ep_flush for every peer of the worker, with one entry. */

@@ -276,6 +276,12 @@ public:
     Options& more() noexcept { return flags(WEFT_MORE); }
     Options& delivered() noexcept { return flags(WEFT_DELIVERED); }
     Options& inject() noexcept { return flags(WEFT_INJECT); }
+    Options& signal_set(weft_key key, std::uint64_t offset, std::uint64_t value) noexcept {
+        return signal(key, offset, value, WEFT_SIGNAL_SET);
+    }
+    Options& signal_add(weft_key key, std::uint64_t offset, std::uint64_t value) noexcept {
+        return signal(key, offset, value, WEFT_SIGNAL_ADD);
+    }
     Options& after_stream(void* stream) noexcept { return after(stream, WEFT_AFTER_STREAM); }
     Options& after_event(void* event) noexcept { return after(event, WEFT_AFTER_EVENT); }
 
@@ -284,6 +290,14 @@ public:
 private:
     Options& after(void* marker, std::uint32_t flag) noexcept {
         params_.after = marker;
+        return flags(flag);
+    }
+
+    Options& signal(weft_key key, std::uint64_t offset, std::uint64_t value,
+                    std::uint32_t flag) noexcept {
+        params_.signal_key = key;
+        params_.signal_offset = offset;
+        params_.signal_value = value;
         return flags(flag);
     }
 
@@ -313,7 +327,7 @@ public:
 class Worker : public wrap::Owner<weft_worker, weft_worker_destroy> {
 public:
     Worker() = default;
-    /// `flags`: WEFT_WORKER_PEER_EVENTS.
+    /// `flags`: WEFT_WORKER_PEER_EVENTS and the like.
     explicit Worker(const Context& context, std::uint32_t flags = 0, std::size_t cq_capacity = 0) {
         auto params = wrap::sized<weft_worker_params>(flags);
         params.cq_capacity = cq_capacity;
@@ -422,16 +436,18 @@ public:
 class Ep : public wrap::Owner<weft_ep, weft_ep_destroy> {
 public:
     Ep() = default;
-    /// Without a queue, entries go to the worker's own.
-    Ep(const Worker& worker, const Address& address, CqView cq = CqView(nullptr))
+    /// Without a queue, entries go to the worker's own. `flags`: WEFT_EP_ORDERED_ATOMICS.
+    Ep(const Worker& worker, const Address& address, CqView cq = CqView(nullptr),
+       std::uint32_t flags = 0)
         : worker_(worker.get()) {
-        const weft_ep_params params = {sizeof(params), 0, cq.get()};
+        const weft_ep_params params = {sizeof(params), flags, cq.get()};
         create(weft_ep_create, worker_, address.data(), address.size(), &params);
     }
     /// To a peer that a completion entry named.
-    Ep(const Worker& worker, weft_peer_id peer, CqView cq = CqView(nullptr))
+    Ep(const Worker& worker, weft_peer_id peer, CqView cq = CqView(nullptr),
+       std::uint32_t flags = 0)
         : worker_(worker.get()) {
-        const weft_ep_params params = {sizeof(params), 0, cq.get()};
+        const weft_ep_params params = {sizeof(params), flags, cq.get()};
         create(weft_ep_create_for_peer, worker_, peer, &params);
     }
 
@@ -465,6 +481,17 @@ public:
                                  const Options& options = {}) const {
         return wrap::accepted(
             weft_get_batch(get(), segments, count, sizeof(*segments), options.get()));
+    }
+    /// `result` may be null.
+    [[nodiscard]] bool atomic(weft_atomic_op op, weft_atomic_type type, std::uint64_t operand,
+                              std::uint64_t compare, void* result, weft_key key,
+                              std::uint64_t offset = 0, const Options& options = {}) const {
+        return wrap::accepted(
+            weft_atomic(get(), op, type, operand, compare, result, key, offset, options.get()));
+    }
+    [[nodiscard]] bool fetch_add(std::uint64_t operand, std::uint64_t* result, weft_key key,
+                                 std::uint64_t offset = 0, const Options& options = {}) const {
+        return atomic(WEFT_ATOMIC_ADD, WEFT_UINT64, operand, 0, result, key, offset, options);
     }
     [[nodiscard]] bool prepare(const weft_key* keys = nullptr, std::size_t count = 0,
                                const Options& options = {}) const {

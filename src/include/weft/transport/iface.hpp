@@ -244,6 +244,10 @@ public:
     /// or more may yet come; then it is called again.
     virtual bool drain() { return true; }
 
+    /// On the service thread, for an endpoint that was never activated and whose peer has gone:
+    /// whether it is certain that no message waits in it, so that it may be dropped unseen.
+    [[nodiscard]] virtual bool has_heard_nothing() { return false; }
+
     /// Ends all pending work soon, with this status unless it has succeeded.
     virtual void abort(const Status& /*why*/) {}
 
