@@ -31,6 +31,7 @@ class Table:
 
     def __init__(self, rows: Sequence[Row]) -> None:
         self._widths = (max(len(row.title) for row in rows), 10, 10, 10, 6, 9, 7, 21)
+        self._last_notes: list[str] = []
         self._print(self.TITLES)
         self._print(["-" * width for width in self._widths])
 
@@ -41,7 +42,10 @@ class Table:
             return "" if number is None else three_digits(number) + unit
 
         figures = [shown(outcome.median(name), f" {row.metric.unit}") for name in CONTENDERS]
-        remarks = "; ".join(filter(None, [outcome.path, *notes(outcome)])).replace("|", "\\|")
+        told = notes(outcome)
+        fresh = ["as above"] if told and told == self._last_notes else told
+        self._last_notes = told
+        remarks = "; ".join(filter(None, [outcome.path, *fresh])).replace("|", "\\|")
         ratio = shown(outcome.ratio, "x")
         self._print([row.title, *figures, ratio, target_text(row), outcome.verdict, remarks])
 
