@@ -27,3 +27,5 @@ include test/topology/Makefile.inc
 include test/cuda/Makefile.inc
 include test/tool/Makefile.inc
 endif
+
+include test/project/Makefile.inc

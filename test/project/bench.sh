@@ -1,0 +1,88 @@
+#!/usr/bin/env bash
+# contrib/bench's arithmetic, order and handling of failure, with programs whose figures are fixed;
+# and one row with the real programs.
+# shellcheck source=tap.sh
+source "$TEST_SOURCE_DIR/test/project/tap.sh"
+
+bench() {
+    need_program python3
+    python3 "$TEST_SOURCE_DIR/contrib/bench" --json report.json "$@"
+}
+
+# report EXPRESSION: its value in Python, where `rows` are those of the JSON report.
+report() { python3 -c "import json; rows = json.load(open('report.json'))['rows']; print($1)"; }
+
+# with_doubles STATUS ARGUMENT...
+with_doubles() {
+    local name
+    rm -rf doubles calls
+    mkdir doubles
+    for name in weft-perf weft-raw-host weft-raw-cuda ucx_perftest; do
+        install "$TEST_SOURCE_DIR/test/project/bench_double.py" "doubles/$name"
+    done
+    exits_with "$1" bench --bin doubles --ucx doubles "${@:2}"
+}
+
+takes_medians_in_turning_order() {
+    with_doubles 0 --only host-put
+    equal "$(cut -d ' ' -f 1 calls | xargs)" \
+        "weft ucx raw raw ucx weft weft ucx raw raw ucx weft weft ucx raw"
+    equal "$(report "rows[0]['samples']['Weft']")" "[1.0, 900.0, 30.0, 20.0, 40.0]"
+    equal "$(report "rows[0]['medians']")" "{'Weft': 30.0, 'UCX': 10.48576, 'Raw': 32.0}"
+    contains "$(tr -s ' ' <<<"$stdout")" "| 30.0 GB/s | 10.5 GB/s | 32.0 GB/s | 0.938x | 0.9x Raw | met |"
+}
+
+gives_both_the_same_work() {
+    with_doubles 0 --only cuda-get-rate --cpus 3,5
+    contains "$(grep -m 1 ^weft calls)" "get_bw --size=4096 --window=4096 --mem=cuda,cuda --cpus=3,5"
+    contains "$(grep -m 1 ^ucx calls)" "-t ucp_get -s 4096 -O 4096 -m cuda,cuda"
+    contains "$(grep -m 1 ^ucx calls)" "-c 3 127.0.0.1"
+    equal "$(report "round(rows[0]['ratio']), rows[0]['result']")" "200 met"
+}
+
+reports_a_miss() {
+    with_doubles 0 --only cuda-scatter,pageable-to-cuda
+    equal "$(report "[row['result'] for row in rows]")" "['missed', 'missed']"
+}
+
+goes_on_after_a_failure() {
+    DOUBLE_FAULT=ucx-fails with_doubles 1 --only cuda-put-rate,cuda-scatter
+    equal "$(report "[row['result'] for row in rows]")" "['failed', 'missed']"
+    contains "$stdout" "UCX failed: ucx_perftest, exit status 3: UCX ERROR no such device"
+}
+
+ends_a_run_that_hangs() {
+    DOUBLE_FAULT=raw-hangs with_doubles 1 --only pinned-to-cuda --timeout 3
+    contains "$stdout" "Raw failed: weft-raw-cuda did not finish within 3 s"
+}
+
+skips_without_a_gpu() {
+    DOUBLE_FAULT=no-gpu with_doubles 0 --only 'cuda-*-rate'
+    equal "$(report "[row['result'] for row in rows]")" "['skipped', 'skipped']"
+    contains "$stdout" "no usable GPU"
+}
+
+refuses_bad_flags() {
+    exits_with 2 bench --only no-such-row
+    contains "$stderr" "no row is named no-such-row"
+    exits_with 2 bench --repeats 4
+}
+
+runs_the_real_programs() {
+    need_tools
+    exits_with 0 bench --bin "$TEST_BUILD_DIR" --ucx nowhere --only host-put --time 1
+    equal "$(report "{name: len(each) for name, each in rows[0]['samples'].items()}")" \
+        "{'Weft': 5, 'Raw': 5}"
+    contains "$(report "rows[0]['path']")" shm
+    contains "$stdout" "UCX was skipped: ucx_perftest is not in nowhere"
+}
+
+check "it takes medians, converts UCX's units and turns the order" takes_medians_in_turning_order
+check "it gives Weft and UCX the same work" gives_both_the_same_work
+check "it reports a missed target" reports_a_miss
+check "it says why a row failed, and goes on" goes_on_after_a_failure
+check "it ends a run that hangs" ends_a_run_that_hangs
+check "it skips GPU rows without a GPU" skips_without_a_gpu
+check "it refuses bad flags" refuses_bad_flags
+check "it runs weft-perf and the raw loop" runs_the_real_programs
+finish

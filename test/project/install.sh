@@ -1,0 +1,125 @@
+#!/usr/bin/env bash
+# What `make install` lays down, used as someone else's program would use it.
+# shellcheck source=tap.sh
+source "$TEST_SOURCE_DIR/test/project/tap.sh"
+
+stage=$scratch/stage
+bin=$stage$(configured bindir)
+lib=$stage$(configured libdir)
+include=$stage$(configured includedir)
+examples=$stage$(configured docdir)/examples
+read -r -a cc <<<"$(configured CC)"
+read -r -a cxx <<<"$(configured CXX)"
+
+unset WEFT_MODULE_PATH
+export LD_LIBRARY_PATH=$lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+export PKG_CONFIG_PATH=$lib/pkgconfig PKG_CONFIG_SYSROOT_DIR=$stage
+
+layout() {
+    local file
+    make -C "$TEST_BUILD_DIR" install DESTDIR="$stage"
+    for file in "$lib"/{libweft.so,pkgconfig/weft.pc} "$include"/weft/{weft.h,weft.hpp,transport.hpp}; do
+        [[ -f $file ]] || fail "$file is missing"
+    done
+    diff -r "$TEST_SOURCE_DIR/src/include/weft" "$include/weft"
+    equal "$(pkg-config --modversion weft)" "$(configured PACKAGE_VERSION)"
+}
+
+tools_run() {
+    need_tools
+    contains "$("$bin/weft-info" --version)" "$(configured PACKAGE_VERSION)"
+    contains "$("$bin/weft-perf" put_bw --size 64K --iters 10 --verify)" verified
+    equal "$(find "$bin" -type f -not -name 'weft-*')" ""
+}
+
+exported() { nm -D --defined-only --with-symbol-versions "$1" | awk '$2 != "A" { print $3 }'; }
+
+exports_are_the_api() {
+    local declared
+    equal "$(exported "$lib/libweft.so" | grep -v -E '^weft_[a-z0-9_]+@@?WEFT_[0-9.]+$' || true)" ""
+    declared=$(cat "$include"/weft/*.h | tr '\n' ' ' | grep -o -P '(?<!define )WEFT_API [^;(]*\(' |
+        grep -o -P '\w+(?=\($)' | sort -u)
+    contains "$declared" weft_put
+    diff <(echo "$declared") <(exported "$lib/libweft.so" | sed 's/@.*//' | sort -u)
+}
+
+no_cuda_in_libweft() {
+    local needs
+    needs=$(readelf -d "$lib/libweft.so" | grep NEEDED && nm -D --undefined-only "$lib/libweft.so")
+    contains "$needs" libhwloc
+    equal "$(grep -E 'libcuda|libnv| (cu[A-Z]|cuda|nvml)' <<<"$needs" || true)" ""
+}
+
+modules_load_from_the_prefix() {
+    local module
+    need_tools
+    built_with CUDA || skip "this build has no modules"
+    LD_DEBUG=files exits_with 0 "$bin/weft-info"
+    for module in "$lib"/weft/*.so; do
+        grep -q "calling init: $lib/weft/${module##*/}" <<<"$stderr" || fail "$module was not loaded"
+    done
+}
+
+# headers_stand_alone PATTERN LANGUAGE STANDARD COMPILER...
+headers_stand_alone() {
+    local header headers
+    headers=$(cd "$include" && find weft -name "$1")
+    [[ -n $headers ]] || fail "no header is named $1"
+    for header in $headers; do
+        # Twice, for the include guard.
+        printf '#include <%s>\n' "$header" "$header" |
+            "${@:4}" -x "$2" -std="$3" -Wall -Wextra -Wpedantic -Werror -I"$include" -fsyntax-only -
+    done
+}
+
+build_example() {
+    mkdir -p examples
+    cp "$examples"/* examples
+    make -C examples CC="${cc[*]}" CFLAGS='-Wall -Wextra -Wpedantic -Werror' "$1"
+}
+
+c_example() {
+    build_example put_get
+    exits_with 0 timeout 60 examples/put_get
+    contains "$stdout" "The target received: Hello through Weft"
+    contains "$stdout" "The initiator read back: Hello through Weft"
+}
+
+cuda_example_builds() {
+    need_program nvcc
+    build_example put_get_cuda
+}
+
+cuda_example_runs() {
+    local status=0
+    need_program nvcc
+    built_with CUDA || skip "this build has no CUDA"
+    timeout 120 examples/put_get_cuda >output 2>&1 || status=$?
+    cat output
+    if ((status == 77)); then
+        grep "There is no GPU" output
+        skip "there is no GPU"
+    fi
+    equal "$status" 0
+    equal "$(grep -c ': 0 wrong words' output)" 2
+}
+
+uninstall_leaves_nothing() {
+    [[ -f $lib/libweft.so ]]
+    make -C "$TEST_BUILD_DIR" uninstall DESTDIR="$stage"
+    equal "$(find "$stage" -not -type d)" ""
+}
+
+check "make install lays down the library, every header and weft.pc" layout
+check "the installed tools run" tools_run
+check "libweft exports the declared calls, each with a version, and nothing else" exports_are_the_api
+check "libweft needs nothing of CUDA" no_cuda_in_libweft
+check "modules load from the library's own folder" modules_load_from_the_prefix
+check "each C header compiles alone as C99" headers_stand_alone '*.h' c c99 "${cc[@]}"
+check "each C header compiles alone as C++" headers_stand_alone '*.h' c++ c++11 "${cxx[@]}"
+check "each C++ header compiles alone" headers_stand_alone '*.hpp' c++ c++20 "${cxx[@]}"
+check "the C example builds through pkg-config, and runs" c_example
+check "the CUDA example builds through pkg-config" cuda_example_builds
+check "the CUDA example runs" cuda_example_runs
+check "make uninstall leaves no file" uninstall_leaves_nothing
+finish

@@ -1,0 +1,80 @@
+# shellcheck shell=bash
+# TAP for test scripts, which source this. A test is a function; any command that fails ends it.
+#
+#     check "the name of the test" function argument...
+#     finish
+
+set -uo pipefail
+: "${TEST_SOURCE_DIR:?run this through make check}" "${TEST_BUILD_DIR:?}"
+# A make that a test starts has nothing to do with the one that started the test.
+unset MAKEFLAGS MFLAGS MAKELEVEL
+
+scratch=$(mktemp -d)
+trap 'chmod -R u+w "$scratch"; rm -rf "$scratch"' EXIT
+tests_run=0
+tests_failed=0
+
+check() {
+    local name=$1 status
+    shift
+    tests_run=$((tests_run + 1))
+    rm -f "$scratch/.skipped"
+    # Not within `if` or `||`, where the shell would ignore -e.
+    (
+        set -eE
+        trap 'echo "${BASH_SOURCE[0]##*/}:$LINENO: status $?: $BASH_COMMAND" >&2' ERR
+        cd "$scratch"
+        "$@"
+    ) >"$scratch/.output" 2>&1 </dev/null
+    status=$?
+    if [[ -f $scratch/.skipped ]]; then
+        echo "ok $tests_run - $name # SKIP $(<"$scratch/.skipped")"
+    elif ((status == 0)); then
+        echo "ok $tests_run - $name"
+    else
+        tests_failed=$((tests_failed + 1))
+        echo "not ok $tests_run - $name"
+        tail -n 30 "$scratch/.output" | sed 's/^/# /'
+    fi
+}
+
+finish() {
+    echo "1..$tests_run"
+    ((tests_failed == 0))
+}
+
+skip() {
+    echo "$*" >"$scratch/.skipped"
+    exit 0
+}
+
+fail() {
+    echo "$*" >&2
+    exit 1
+}
+
+# equal ACTUAL EXPECTED
+equal() { [[ $1 == "$2" ]] || fail "'$1' is not '$2'"; }
+
+# contains TEXT PART
+contains() { [[ $1 == *"$2"* ]] || fail "'$1' lacks '$2'"; }
+
+# exits_with STATUS COMMAND...: leaves what the command printed in $stdout and $stderr.
+exits_with() {
+    local expected=$1 status=0
+    shift
+    "$@" >"$scratch/.stdout" 2>"$scratch/.stderr" || status=$?
+    stdout=$(<"$scratch/.stdout")
+    stderr=$(<"$scratch/.stderr")
+    ((status == expected)) || fail "$*: status $status, not $expected"$'\n'"$stdout"$'\n'"$stderr"
+}
+
+# configured NAME: the value of one of the build's make variables.
+configured() { make -s -C "$TEST_BUILD_DIR" "print-$1"; }
+
+# built_with NAME: whether configure found CUDA, TOOLS and so on.
+built_with() { grep -q -F "S[\"HAVE_$1_TRUE\"]=\"\"" "$TEST_BUILD_DIR/config.status"; }
+
+need_tools() { built_with TOOLS || skip "the tools are not built"; }
+
+need_program() { command -v "$1" >/dev/null || skip "$1 is not installed"; }
