@@ -1,0 +1,85 @@
+// Preloaded into weft-perf, this spoils its transfers as TEST_FAULT says, to show that --verify
+// notices. Only the fourth operation of a process is spoilt, or a batch's fourth segment:
+//
+//   short   loses the last byte       long     writes one byte too many
+//   early   starts one byte early     shifted  takes its data from eight bytes further on
+//   lost    moves nothing             refused  names a key that does not exist
+//
+// With "stale", every operation after the first TEST_FAULT_AFTER moves nothing.
+#include <weft/weft.h>
+
+#include <dlfcn.h>
+
+#include <cstdlib>
+#include <string_view>
+#include <vector>
+
+namespace {
+
+std::string_view setting(const char* name) {
+    const char* value = std::getenv(name);
+    return value != nullptr ? value : "";
+}
+
+weft_segment spoilt(weft_segment segment, std::uint64_t index) {
+    static const std::string_view fault = setting("TEST_FAULT");
+    auto* buffer = static_cast<char*>(segment.buffer);
+    if (fault == "stale") {
+        static const auto honest = std::strtoull(setting("TEST_FAULT_AFTER").data(), nullptr, 10);
+        segment.length = index < honest ? segment.length : 0;
+    } else if (index != 3) {
+        return segment;
+    } else if (fault == "short") {
+        --segment.length;
+    } else if (fault == "long") {
+        ++segment.length;
+    } else if (fault == "early") {
+        segment = {buffer - 1, segment.key, segment.offset - 1, segment.length + 1};
+    } else if (fault == "shifted") {
+        segment.buffer = buffer + 8;
+    } else if (fault == "lost") {
+        segment.length = 0;
+    } else if (fault == "refused") {
+        segment.key = ~segment.key;
+    }
+    return segment;
+}
+
+template <typename Function>
+Function* original(const char* name) {
+    return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
+}
+
+template <typename Function>
+weft_status post(Function* call, weft_ep* ep, weft_segment segment, const weft_op_params* params) {
+    static std::uint64_t accepted = 0;
+    segment = spoilt(segment, accepted);
+    const weft_status status =
+        call(ep, segment.buffer, segment.length, segment.key, segment.offset, params);
+    accepted += status == WEFT_OK ? 1 : 0;
+    return status;
+}
+
+} // namespace
+
+weft_status weft_put(weft_ep* ep, const void* buffer, size_t length, weft_key key, uint64_t offset,
+                     const weft_op_params* params) {
+    static auto* const call = original<decltype(weft_put)>("weft_put");
+    return post(call, ep, {const_cast<void*>(buffer), key, offset, length}, params);
+}
+
+weft_status weft_get(weft_ep* ep, void* buffer, size_t length, weft_key key, uint64_t offset,
+                     const weft_op_params* params) {
+    static auto* const call = original<decltype(weft_get)>("weft_get");
+    return post(call, ep, {buffer, key, offset, length}, params);
+}
+
+weft_status weft_put_batch(weft_ep* ep, const weft_segment* segments, size_t count,
+                           size_t segment_size, const weft_op_params* params) {
+    static auto* const call = original<decltype(weft_put_batch)>("weft_put_batch");
+    std::vector<weft_segment> changed(count);
+    for (std::size_t index = 0; index < count; ++index) {
+        changed[index] = spoilt(segments[index], index);
+    }
+    return call(ep, changed.data(), count, segment_size, params);
+}

@@ -1,0 +1,73 @@
+#!/usr/bin/env bash
+# weft-perf on GPU memory: with the driver's double, and with a real GPU where there is one.
+# shellcheck source=common.sh
+source "$TEST_SOURCE_DIR/test/tool/perf/common.sh"
+
+kinds=(host shared pinned cuda cuda-vmm cuda-pool cuda-managed)
+
+on_double() {
+    built_with CUDA || skip "this build has no CUDA"
+    export LD_LIBRARY_PATH=$TEST_BUILD_DIR/test/cuda/double/.libs${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+    unset CUDA_VISIBLE_DEVICES
+    "$@"
+}
+
+has_gpu() { nvidia-smi -L 2>/dev/null | grep -q '^GPU'; }
+
+on_gpu() {
+    built_with CUDA || skip "this build has no CUDA"
+    has_gpu || skip "there is no GPU"
+    "$@"
+}
+
+# puts_and_gets LOCAL REMOTE...
+puts_and_gets() {
+    local remote test
+    for remote in "${@:2}"; do
+        for test in put_bw get_bw; do
+            verifies 3 "$test" --mem "$1,$remote" --size 1,4097,3000001 --window 3
+        done
+    done
+}
+
+put_latency_is_put_and_flush() {
+    exits_with 0 perf put_lat --mem host,cuda:1 --size 8 --iters 5
+    contains "$stdout" "remote cuda:1; latency is a put and its flush"
+}
+
+names_a_missing_device() {
+    exits_with 1 perf put_bw --mem cuda,cuda:99 --size 8
+    contains "$stderr" "in the peer process"
+    contains "$stderr" 99
+}
+
+catches_a_lost_byte() {
+    with_fault short 1 put_bw --mem cuda --verify --size 1000 --window 8 --iters 8
+    contains "$stderr" "offset 999 of slot 3 never arrived"
+}
+
+fails_once_without_a_gpu() {
+    CUDA_VISIBLE_DEVICES='' exits_with 1 perf put_bw --mem cuda --size 8
+    equal "$(wc -l <<<"$stderr")" 1
+    equal "$stdout" ""
+}
+
+for kind in "${kinds[@]}"; do
+    check "double: $kind to and from every kind" on_double puts_and_gets "$kind" "${kinds[@]}"
+done
+check "double: between GPUs with peer access" on_double puts_and_gets cuda:0 cuda:1
+check "double: between GPUs without peer access" on_double puts_and_gets cuda:2 cuda:3
+check "double: put_lat says that it flushes" on_double put_latency_is_put_and_flush
+for where in double gpu; do
+    check "$where: every test verifies on cuda" "on_$where" every_test_verifies --mem cuda
+    check "$where: every test verifies between registered host memory and cuda" \
+        "on_$where" every_test_verifies --mem host,cuda --same-process --register
+    check "$where: put_bw verifies 8:16M" "on_$where" verifies 22 put_bw --mem cuda --size 8:16M --window 4
+    check "$where: cuda_ipc is reported" "on_$where" takes_path cuda_ipc put_bw --mem cuda
+    check "$where: cuda_copy is reported" \
+        "on_$where" takes_path cuda_copy put_bw --mem pinned,cuda --same-process
+    check "$where: a missing device is named" "on_$where" names_a_missing_device
+    check "$where: a lost byte is caught" "on_$where" catches_a_lost_byte
+done
+check "GPU memory without a GPU is one error" fails_once_without_a_gpu
+finish
