@@ -92,10 +92,6 @@ std::string winning_sizes(const weft_candidate& candidate) {
     return candidate.wins_from == 0 ? "up to " + to : from + " to " + to;
 }
 
-std::string transport_label(const weft_candidate& candidate) {
-    return candidate.transport == nullptr ? "" : candidate.transport;
-}
-
 void print_heading(const Question& question, const std::string& note) {
     const char* local = weft_memory_kind_name(question.memory.local);
     const char* remote = weft_memory_kind_name(question.memory.remote);
@@ -116,12 +112,12 @@ void print_as_text(const Candidates& candidates) {
         const std::string device = candidate.device == nullptr ? "" : candidate.device;
         const std::string verdict = candidate.reason == nullptr ? "chosen" : candidate.reason;
         if (has(candidate, WEFT_CANDIDATE_USABLE)) {
-            usable.push_back({candidate.protocol, transport_label(candidate), device,
+            usable.push_back({candidate.protocol, candidate.transport, device,
                               format_microseconds(candidate.predicted_us),
-                              has(candidate, WEFT_CANDIDATE_DIRECT) ? "idle" : "polls",
+                              has(candidate, WEFT_CANDIDATE_DIRECT) ? "yes" : "no",
                               winning_sizes(candidate), verdict});
         } else {
-            unusable.push_back({candidate.protocol, transport_label(candidate), device, verdict});
+            unusable.push_back({candidate.protocol, candidate.transport, device, verdict});
         }
     }
 
@@ -132,10 +128,11 @@ void print_as_text(const Candidates& candidates) {
                {"TRANSPORT"},
                {"DEVICE"},
                {"TIME", 0, Align::right},
-               {"TARGET"},
+               {"DIRECT"},
                {"WINS AT"},
                {"VERDICT"}})
             .print_all(usable);
+        std::puts("\nTimes are predictions. A direct path works while the peer does not poll.");
     }
     if (!unusable.empty()) {
         std::puts("");

@@ -1,14 +1,13 @@
 #include "info/subject.hpp"
 
-#include "common/units.hpp"
-
 #include <algorithm>
 
 namespace weft::tool {
 namespace {
 
-/// A mere question must not take a machine's memory: all kinds but host are reserved at once.
-constexpr std::uint64_t largest_allocation = std::uint64_t{1} << 30;
+/// A mere question must not take a machine's memory. No data moves, so the buffers may be shorter
+/// than the size that is asked about.
+constexpr std::uint64_t largest_allocation = std::uint64_t{16} << 20;
 
 /// Some paths exist only for a process that uses the GPU, as both sides of a GPU program do.
 Memory gpu_foothold(const Context& context) {
@@ -22,13 +21,11 @@ Memory gpu_foothold(const Context& context) {
 } // namespace
 
 Subject::Subject(const Context& context, const Question& question, weft_memory_kind kind)
-    : length_(std::max<std::uint64_t>(question.size, 1)) {
+    : length_(std::clamp<std::uint64_t>(question.size, 1, largest_allocation)) {
     if (needs_gpu(question.memory.local) || needs_gpu(question.memory.remote)) {
         foothold_ = gpu_foothold(context);
     }
-    if (length_ > largest_allocation) {
-        failure_ = "weft-info allocates at most " + format_size(largest_allocation);
-    } else if (kind == WEFT_MEMORY_HOST) {
+    if (kind == WEFT_MEMORY_HOST) {
         host_.reset(std::calloc(length_, 1));
         failure_ = host_ ? "" : "out of memory";
     } else {
