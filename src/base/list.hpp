@@ -49,6 +49,10 @@ public:
         return item_at(static_cast<const Node&>(item).next_);
     }
 
+    [[nodiscard]] Item* previous(const Item& item) const {
+        return item_at(static_cast<const Node&>(item).previous_);
+    }
+
     void push_back(Item& item) { insert_before(ends_, item); }
     void push_front(Item& item) { insert_before(*ends_.next_, item); }
 

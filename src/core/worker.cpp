@@ -34,7 +34,7 @@ Worker::Worker(Context& context, const Commons& commons, std::uint32_t index,
                const weft_worker_params& params, Wakeup wakeup, Sleeper sleeper)
     : context_(context), mailbox_(std::make_shared<Mailbox>(std::move(wakeup))),
       sleeper_(std::move(sleeper)), spin_time_(commons.settings.duration("WEFT_SPIN_TIME")),
-      engine_(commons, index), inbound_(engine_),
+      engine_(commons, index, mailbox_), inbound_(engine_),
       connections_(engine_, create_cq(params.cq_capacity),
                    (params.flags & WEFT_WORKER_PEER_EVENTS) != 0),
       rma_(engine_, connections_, inbound_) {}
@@ -147,6 +147,7 @@ unsigned Worker::read_mail() {
                        [&](mail::Connected& mail) { connections_.deliver(mail); },
                        [&](mail::Lost& mail) { connections_.deliver(mail); },
                        [](mail::Deregistered& mail) { mail.report.succeed(); },
+                       [](mail::Retired& mail) { mail.waiter->complete({}); },
                        [&](auto& about_a_key) {
                            if (Connection* connection = connections_.find_ready(about_a_key.peer)) {
                                connection->part<RemoteKeys>().deliver(about_a_key);

@@ -2,6 +2,7 @@ libinternal_la_SOURCES += \
 	%D%/connection.cpp %D%/connection.hpp \
 	%D%/connections.cpp %D%/connections.hpp \
 	%D%/engine.cpp %D%/engine.hpp \
+	%D%/loan.cpp %D%/loan.hpp \
 	%D%/message_type.hpp \
 	%D%/operation_order.cpp %D%/operation_order.hpp \
 	%D%/routes.cpp %D%/routes.hpp \

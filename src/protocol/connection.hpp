@@ -26,6 +26,7 @@ public:
         atomic_initiator,
         atomic_target,
         notifications,
+        lender,
         message_sender,
         message_receiver,
         slot_count

@@ -2,13 +2,13 @@
 
 namespace weft {
 
-Engine::Engine(const Commons& commons, std::uint32_t worker)
+Engine::Engine(const Commons& commons, std::uint32_t worker, std::shared_ptr<Mailbox> mailbox)
     : Commons(commons), worker_index(worker),
       copier(memory.gpu() == nullptr ? nullptr : memory.gpu()->open_copier()),
       routes(counters, log, settings["WEFT_STRICT"].number != 0), transit_buffers(memory.gpu()),
       outbound_buffers(memory.gpu()), inbound_buffers(memory.gpu()),
       pin_regions(settings["WEFT_PIN_REGIONS"].number != 0),
-      max_operations(settings["WEFT_MAX_OPERATIONS"].number) {
+      max_operations(settings["WEFT_MAX_OPERATIONS"].number), mailbox_(std::move(mailbox)) {
     for (const TransportSlot& slot : transports.slots()) {
         OpenIface& opened = ifaces.emplace_back(OpenIface{nullptr, slot.missing});
         if (slot.domain == nullptr) {
@@ -63,6 +63,21 @@ void Engine::pin_if_registered(const std::byte* buffer, std::size_t length, int 
         regions.pin_around(buffer, length, device)) {
         kind = StagingPool::memory;
     }
+}
+
+Status Engine::retire(Region& region, Completion* waiter) const {
+    RegionTable::Withdrawn withdrawn = regions.withdraw(region);
+    if (!withdrawn.was_reached) {
+        withdrawn.region->release();
+        return {};
+    }
+    service.retire(std::move(withdrawn.region), GateWords::owner_lost,
+                   [mailbox = mailbox_, waiter] {
+                       if (waiter != nullptr) {
+                           mailbox->post(mail::Retired{waiter});
+                       }
+                   });
+    return Status::pending();
 }
 
 Status Engine::follow(const weft_op_params& params, Completion& completion) const {

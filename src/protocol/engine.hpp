@@ -37,7 +37,7 @@ struct NeedsAttention;
 
 class Engine : public Commons, Immovable {
 public:
-    Engine(const Commons& commons, std::uint32_t worker);
+    Engine(const Commons& commons, std::uint32_t worker, std::shared_ptr<Mailbox> mailbox);
 
     /// Has `object.*Member(connection, header, payload)` take the messages of one type. It answers
     /// as `MessageSink::receive` does.
@@ -79,6 +79,10 @@ public:
     /// Holds `completion` back until the stream or event that the operation names.
     Status follow(const weft_op_params& params, Completion& completion) const;
 
+    /// Deregisters a region that a protocol has registered. Returns success, or pending while a
+    /// peer may still reach it; then `waiter`, if any, hears of the end.
+    Status retire(Region& region, Completion* waiter) const;
+
     const std::uint32_t worker_index;
     /// Null without a GPU driver.
     std::unique_ptr<Copier> copier;
@@ -109,6 +113,8 @@ public:
 private:
     Status locate_as_told(const weft_op_params& params, const void* buffer, std::size_t length,
                           Identified& result) const;
+
+    std::shared_ptr<Mailbox> mailbox_;
 };
 
 /// How an operation with these options is reported.

@@ -21,6 +21,7 @@ enum class MessageType : std::uint8_t {
     message_envelope,
     message_fragment,
     message_request,
+    message_supplied,
     message_outcome,
     message_credit,
 };

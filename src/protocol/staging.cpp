@@ -36,6 +36,7 @@ void Outbound::fill(Chunk& chunk) {
         std::byte* source = std::exchange(chunk.pieces.front().local, chunk.buffer.data);
         copy = {Direction::get, chunk.pieces, StagingPool::memory, source, memory_, gate_};
     }
+    copy.avoid_switch = avoid_switch;
     owner_->add_part(engine_.copier->copy(copy, chunk));
 }
 

@@ -85,6 +85,9 @@ public:
         }
     }
 
+    /// See `Copy::avoid_switch`. Set before `open`.
+    bool avoid_switch = false;
+
     /// When the owner has finished.
     void close() {
         for (; oldest_ != next_; ++oldest_) {

@@ -56,10 +56,15 @@ struct Deregistered {
     Report report;
 };
 
+/// A region of the protocol layer's own has been deregistered.
+struct Retired {
+    Completion* waiter;
+};
+
 } // namespace mail
 
-using Mail =
-    std::variant<mail::Connected, mail::Lost, mail::LookedUp, mail::Withdrawn, mail::Deregistered>;
+using Mail = std::variant<mail::Connected, mail::Lost, mail::LookedUp, mail::Withdrawn,
+                          mail::Deregistered, mail::Retired>;
 
 /// Thread-safe.
 class Mailbox : Immovable {

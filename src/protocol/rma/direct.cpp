@@ -15,10 +15,10 @@ Status hand_over(const Run& run, std::span<const Segment> segments, bool more,
     if (!inside) [[unlikely]] {
         return closed_gate(*run.connection, region);
     }
+    RemoteMemory* remote =
+        run.borrowed != nullptr ? run.borrowed : region.imports[run.slot].memory.get();
     return run.connection->lanes[run.slot].endpoint->transfer(
-        run.direction,
-        {segments, run.local, region.imports[run.slot].memory.get(), &region.gate, more},
-        completion);
+        run.direction, {segments, run.local, remote, &region.gate, more}, completion);
 }
 
 bool fits(std::span<const Segment> segments, const Capabilities& limits) {

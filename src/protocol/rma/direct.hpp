@@ -20,6 +20,8 @@ struct Run {
     /// Where it goes: the region, which outlives the run.
     RemoteRegion* region = nullptr;
     bool more = false;
+    /// If set, this is reached in place of the region, which only supplies the gate.
+    RemoteMemory* borrowed = nullptr;
 };
 
 class DirectTransfers : Immovable {

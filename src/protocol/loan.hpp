@@ -1,0 +1,138 @@
+// Lending a buffer to a peer for one operation, so that the peer's transport can read or write it.
+//
+// A loan must end even if the borrower never answers. So each lender keeps an empty region, the
+// guard, whose gate the borrower passes for every access. When the connection is lost the guard is
+// deregistered, which waits for accesses in flight and stops later ones.
+//
+// A buffer is described by the transport (`Endpoint::lend`), by the key of a region in which it
+// already lies, or by the key of a region that is registered for this one operation.
+#pragma once
+
+#include "protocol/rma/direct.hpp"
+#include "protocol/rma/remote_keys.hpp"
+
+namespace weft {
+
+/// A loan as it travels: these terms, then the transport's own bytes, if any.
+struct LoanTerms {
+    weft_key guard;
+    /// 0 if the transport describes the buffer. Otherwise the buffer begins at `offset` in it.
+    weft_key key;
+    std::uint64_t offset;
+    std::uint64_t length;
+    /// In the borrower's numbering.
+    std::uint32_t slot;
+    std::uint8_t kind;
+    std::uint8_t driver_copies_only;
+    std::int16_t device;
+
+    [[nodiscard]] MemoryInfo memory() const {
+        return {static_cast<weft_memory_kind>(kind), device, driver_copies_only != 0};
+    }
+
+    /// False if the bytes are not a loan that this connection could take.
+    static bool read(const Connection& connection, Bytes loan, LoanTerms& terms);
+};
+static_assert(sizeof(LoanTerms) == 40);
+
+/// The lender's record of one loan.
+class Lent {
+public:
+    [[nodiscard]] bool is_out() const { return size_ > 0; }
+    /// For the borrower. Empty unless it is out.
+    [[nodiscard]] Bytes view() const { return {bytes_.data(), size_}; }
+
+private:
+    friend class Lender;
+
+    std::size_t size_ = 0;
+    Region* own_region_ = nullptr;
+    std::array<std::byte, sizeof(LoanTerms) + sizeof(Loan::bytes)> bytes_;
+};
+
+class Lender final : public ProtocolState {
+public:
+    static constexpr Slot slot = lender;
+
+    explicit Lender(Connection& connection) : connection_(connection) {}
+    ~Lender() override;
+
+    /// Three ways to lend over a lane of a ready connection. After an error nothing is out.
+    Status lend(std::uint32_t lane, const MemoryRange& range, Lent& lent);
+    /// For reading only. The range lies in the region, which peers may read.
+    Status lend_from(const Region& region, std::uint32_t lane, const MemoryRange& range,
+                     Lent& lent);
+    Status lend_by_registering(std::uint32_t lane, const MemoryRange& range, Lent& lent);
+
+    /// Ends the loan, if it is out: the borrower has said that it is done, or the connection is
+    /// lost. `whole`, which holds the connection, gets a part until nothing can touch the buffer.
+    void recall(Lent& lent, Joint& whole);
+
+    void lost(const Status& /*why*/) override { retire_guard(); }
+
+private:
+    struct GuardRetirement final : Joint {
+        explicit GuardRetirement(Lender& its_lender) : owner(its_lender) {}
+        void finished(Status status) override;
+        Lender& owner;
+    };
+
+    Status describe(std::uint32_t lane, const MemoryRange& range, const Region* region, Bytes own,
+                    Lent& lent);
+    void retire_guard();
+
+    Connection& connection_;
+    Region* guard_ = nullptr;
+    bool retiring_ = false;
+    GuardRetirement retirement_{*this};
+    std::vector<Completion*> waiters_;
+};
+
+/// Reads and writes what peers have lent. One per worker.
+class BorrowedTransfers : Immovable {
+public:
+    struct Job {
+        Connection* connection = nullptr;
+        Direction direction = Direction::get;
+        /// It has passed `LoanTerms::read`, and is copied.
+        Bytes loan;
+        /// Their offsets count from the start of the loan. None is empty, and they are copied.
+        std::span<const Segment> segments;
+        MemoryInfo local;
+        /// See `Copy::avoid_switch`.
+        bool avoid_switch = false;
+    };
+
+    /// Adds the job to `whole`, which holds the connection, as a part. After a failure some of the
+    /// bytes may have moved.
+    void start(const Job& job, Joint& whole);
+
+private:
+    class Request final : public Joint {
+    public:
+        explicit Request(BorrowedTransfers& owner) : owner_(owner) {}
+        void start(const Job& job, Completion& completion);
+
+    private:
+        RemoteKey* look_up(weft_key key);
+        Status move();
+        Status move_in_region(RemoteRegion& region);
+        void finished(Status status) override;
+
+        BorrowedTransfers& owner_;
+        Job job_;
+        LoanTerms terms_{};
+        Loan own_;
+        std::vector<Segment> segments_;
+        RemoteKey* guard_ = nullptr;
+        RemoteKey* region_ = nullptr;
+        RemoteMemory* borrowed_ = nullptr;
+        bool moving_ = false;
+        Completion* completion_ = nullptr;
+    };
+
+    DirectTransfers direct_;
+    Pool<Request> requests_;
+};
+
+} // namespace weft
