@@ -87,8 +87,7 @@ void Context::destroy_worker(Worker& worker) {
 
 void Context::deregister(Region& region, std::function<void()> done, std::uint64_t why) {
     RegionTable::Withdrawn withdrawn = regions_->withdraw(region);
-    if (!withdrawn.was_reached) {
-        withdrawn.region->release();
+    if (!withdrawn.was_reached && withdrawn.region->try_release()) {
         done();
         return;
     }

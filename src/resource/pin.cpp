@@ -47,6 +47,14 @@ void Pin::release() {
     }
 }
 
+bool Pin::try_release() {
+    if (hold_ != nullptr && !hold_->let_go()) {
+        return false;
+    }
+    release();
+    return true;
+}
+
 bool Pin::overlaps_any(const std::byte* address, std::size_t length) {
     const std::lock_guard lock(process_mutex());
     return std::any_of(pinned_ranges().begin(), pinned_ranges().end(), [&](const Range& range) {

@@ -17,7 +17,11 @@ public:
 
     /// Tries once, however often it is called. Returns whether the memory is pinned.
     bool acquire(MemoryProvider& gpu, std::byte* address, std::size_t length, int device);
+
+    /// May wait for the program's running kernels.
     void release();
+    /// The same without waiting: call it until it returns true.
+    bool try_release();
 
     /// Whether any context of this process has pinned a part of the range.
     static bool overlaps_any(const std::byte* address, std::size_t length);

@@ -54,6 +54,20 @@ void Region::release() {
     allocation_.reset();
 }
 
+bool Region::try_release() {
+    std::unique_lock lock(pin_mutex_, std::try_to_lock); // A worker may be pinning it.
+    if (!lock.owns_lock()) {
+        return false;
+    }
+    released_ = true;
+    if (!pin_.try_release()) {
+        return false;
+    }
+    lock.unlock();
+    release();
+    return true;
+}
+
 RegionTable::RegionTable(weft_context& context, Memory& memory)
     : context_(context), memory_(memory), first_serial_(random_value<std::uint64_t>()),
       next_serial_(first_serial_) {}

@@ -80,6 +80,8 @@ public:
 
     /// Gives up all that is held of the memory, which nobody reaches any more.
     void release();
+    /// The same without waiting for a GPU's running kernels: call it until it returns true.
+    bool try_release();
 
     RegionTable& table;
     weft_key key = 0;

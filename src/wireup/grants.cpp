@@ -203,10 +203,9 @@ bool Grants::is_over(const Retirement& retirement, Instant now) const {
 
 Instant Grants::tick() {
     retirements_.remove_if([this, now = Clock::now()](const Retirement& retirement) {
-        if (!is_over(retirement, now)) {
+        if (!is_over(retirement, now) || !retirement.region->try_release()) {
             return false;
         }
-        retirement.region->release();
         retirement.done();
         return true;
     });

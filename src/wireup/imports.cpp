@@ -220,7 +220,7 @@ void Imports::link_lost(Link& link) {
 
 Instant Imports::tick() {
     draining_.remove_if([this](Held& held) {
-        if (!held.region->gate.drained()) {
+        if (!held.region->gate.drained() || !held.region->pin.try_release()) {
             return false;
         }
         drop_imports(*held.region);

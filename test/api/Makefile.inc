@@ -2,6 +2,7 @@
 check_PROGRAMS += test/weft-test-api
 TESTS += test/weft-test-api
 test_weft_test_api_SOURCES = \
+	%D%/gpu_busy_test.cpp \
 	%D%/gpu_test.cpp \
 	%D%/scenario.hpp \
 	%D%/transfer_test.cpp

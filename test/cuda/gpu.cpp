@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstdlib>
 #include <cstring>
 #include <map>
@@ -312,6 +313,50 @@ void GpuStream::fill_later(GpuBuffer& buffer, unsigned char value,
 void GpuStream::synchronize() {
     const OnGpu on_gpu(device_);
     CHECK_DRIVER(cuStreamSynchronize, static_cast<CUstream>(stream_));
+}
+
+RunningKernel::RunningKernel() {
+    if (gpu_is_double()) {
+        DRIVER(cuda_double_hold)(true);
+        return;
+    }
+    // It spins until the word is set, or for two minutes.
+    constexpr char source[] = R"(
+        .version 7.0
+        .target sm_70
+        .address_size 64
+        .visible .entry spin(.param .u64 stop) {
+            .reg .u64 address, now, end;
+            .reg .u32 word;
+            .reg .pred more;
+            ld.param.u64 address, [stop];
+            mov.u64 end, %globaltimer;
+            add.u64 end, end, 120000000000;
+        again:
+            ld.volatile.u32 word, [address];
+            mov.u64 now, %globaltimer;
+            setp.eq.u32 more, word, 0;
+            setp.lt.and.u64 more, now, end, more;
+            @more bra again;
+            ret;
+        })";
+    const OnGpu on_gpu;
+    CUmodule module = nullptr; // It stays, like the context.
+    CUfunction kernel = nullptr;
+    CHECK_DRIVER(cuModuleLoadData, &module, source);
+    CHECK_DRIVER(cuModuleGetFunction, &kernel, module, "spin");
+    std::byte* stop = stop_.data();
+    std::memset(stop, 0, stop_.size());
+    void* arguments[] = {&stop};
+    CHECK_DRIVER(cuLaunchKernel, kernel, 1, 1, 1, 1, 1, 1, 0,
+                 static_cast<CUstream>(stream_.handle()), arguments, nullptr);
+}
+
+RunningKernel::~RunningKernel() {
+    if (gpu_is_double()) {
+        DRIVER(cuda_double_hold)(false);
+    }
+    std::atomic_ref(*stop_.data()).store(std::byte{1});
 }
 
 } // namespace weft::test

@@ -85,4 +85,17 @@ private:
     void* event_ = nullptr;
 };
 
+/// While it lives, a kernel of the program runs on GPU 0. On the double nothing else runs there.
+class RunningKernel {
+public:
+    RunningKernel();
+    RunningKernel(const RunningKernel&) = delete;
+    RunningKernel& operator=(const RunningKernel&) = delete;
+    ~RunningKernel();
+
+private:
+    GpuBuffer stop_{WEFT_MEMORY_PINNED, 4};
+    GpuStream stream_;
+};
+
 } // namespace weft::test

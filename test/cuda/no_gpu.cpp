@@ -74,4 +74,7 @@ void GpuStream::fill_later(GpuBuffer& /*buffer*/, unsigned char /*value*/,
 
 void GpuStream::synchronize() {}
 
+RunningKernel::RunningKernel() = default;
+RunningKernel::~RunningKernel() = default;
+
 } // namespace weft::test

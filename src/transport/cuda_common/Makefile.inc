@@ -29,6 +29,7 @@ module_libweft_cuda_la_SOURCES = \
 	src/transport/cuda_common/platform.cpp src/transport/cuda_common/platform.hpp \
 	src/transport/cuda_common/pointer.cpp src/transport/cuda_common/pointer.hpp \
 	src/transport/cuda_common/provider.cpp src/transport/cuda_common/provider.hpp \
+	src/transport/cuda_common/reaper.cpp src/transport/cuda_common/reaper.hpp \
 	src/transport/cuda_common/stager.cpp src/transport/cuda_common/stager.hpp \
 	src/transport/cuda_common/survey.cpp src/transport/cuda_common/survey.hpp \
 	src/transport/cuda_common/thread.hpp \

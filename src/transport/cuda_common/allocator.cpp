@@ -23,14 +23,24 @@ private:
 
 class Pin final : public MemoryHold {
 public:
-    explicit Pin(Owned<void*> pin) : pin_(std::move(pin)) {}
+    Pin(Owned<void*> pin, Reaper& reaper)
+        : address_(static_cast<std::byte*>(pin.get())), pin_(std::move(pin)), reaper_(reaper) {}
+    ~Pin() override { reaper_.wait_for(ticket_); }
 
-    [[nodiscard]] std::byte* address() const override {
-        return static_cast<std::byte*>(pin_.get());
+    [[nodiscard]] std::byte* address() const override { return address_; }
+
+    bool let_go() override {
+        if (pin_.valid()) {
+            ticket_ = reaper_.destroy(std::make_shared<Owned<void*>>(std::move(pin_)));
+        }
+        return reaper_.has_gone(ticket_);
     }
 
 private:
+    std::byte* address_;
     Owned<void*> pin_;
+    Reaper& reaper_;
+    Reaper::Ticket ticket_ = 0;
 };
 
 Status check_allocation(CUresult result, const Gpu& gpu, weft_memory_kind kind,
@@ -122,7 +132,7 @@ Held Allocator::pin(std::byte* address, std::size_t length, int device) {
     WEFT_TRY(gpu.status());
     auto pin = pin_range(**gpu, address, length);
     WEFT_TRY(pin.status());
-    return std::make_unique<Pin>(std::move(*pin));
+    return std::make_unique<Pin>(std::move(*pin), unpinner_);
 }
 
 Held Allocator::allocate_from_pool(Gpu& gpu, std::size_t length) {

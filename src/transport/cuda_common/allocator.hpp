@@ -2,6 +2,7 @@
 #pragma once
 
 #include "transport/cuda_common/platform.hpp"
+#include "transport/cuda_common/reaper.hpp"
 
 #include <map>
 #include <memory>
@@ -26,6 +27,7 @@ private:
     Result<SharedPool> pool_of(Gpu& gpu);
 
     Platform& platform_;
+    Reaper unpinner_;
     std::mutex mutex_;
     /// An exportable pool gives memory back only when it is destroyed, so it goes with the last
     /// allocation from it.

@@ -1,7 +1,5 @@
 #include "transport/cuda_ipc/mapping_cache.hpp"
 
-#include "transport/cuda_common/thread.hpp"
-
 namespace weft::cuda {
 namespace {
 
@@ -9,17 +7,6 @@ namespace {
 constexpr Duration patience = std::chrono::milliseconds(200);
 
 } // namespace
-
-MappingCache::~MappingCache() {
-    {
-        const std::lock_guard lock(mutex_);
-        stopping_ = true;
-    }
-    changed_.notify_all();
-    if (closer_.joinable()) {
-        closer_.join();
-    }
-}
 
 std::shared_ptr<Mapping> MappingCache::get(const ContextId& owner, Exported exported) {
     Key key(owner, exported.chunks);
@@ -46,35 +33,12 @@ void MappingCache::drop(const Key& key, std::unique_ptr<Mapping> mapping) {
     if (!mapping->ever_opened()) {
         return;
     }
-    if (!closer_.joinable()) {
-        closer_ = start_thread("weft-cuda-close", [this] { close_dropped(); });
-        if (!closer_.joinable()) {
-            return; // Then it is closed here, after the lock has gone.
-        }
-    }
-    dropped_.push_back(std::move(mapping));
-    changed_.notify_all();
-    if (!stalled_) {
-        stalled_ = !changed_.wait_for(lock, patience, [this] { return dropped_.empty(); });
-    }
-}
-
-void MappingCache::close_dropped() {
-    std::unique_lock lock(mutex_);
-    for (;;) {
-        changed_.wait(lock, [this] { return stopping_ || !dropped_.empty(); });
-        if (dropped_.empty()) {
-            return;
-        }
-        std::unique_ptr<Mapping> mapping = std::move(dropped_.front());
-        lock.unlock();
-        mapping.reset();
+    const bool stalled = !closer_.has_gone(stalled_);
+    lock.unlock();
+    const Reaper::Ticket ticket = closer_.destroy(std::move(mapping));
+    if (!stalled && !closer_.has_gone(ticket, patience)) {
         lock.lock();
-        dropped_.pop_front();
-        if (dropped_.empty()) {
-            stalled_ = false;
-            changed_.notify_all();
-        }
+        stalled_ = ticket;
     }
 }
 

@@ -11,7 +11,8 @@ void cuda_double_fail(const char* function, int result, int times);
 /// and fails from now on.
 void cuda_double_fault(int device);
 
-/// While held, no stream runs anything, and closing an IPC handle waits: as behind a long kernel.
+/// While held, no stream runs anything, and closing an IPC handle and unpinning wait: as behind a
+/// long kernel.
 void cuda_double_hold(bool held);
 
 long cuda_double_calls(const char* function);

@@ -372,5 +372,6 @@ CUresult cuMemHostRegister(void* pointer, std::size_t size, unsigned /*flags*/) 
 
 CUresult cuMemHostUnregister(void* pointer) {
     DOUBLE_ENTER(needs_context | needs_no_capture);
+    wait_while_held();
     return remove_if_kind(reinterpret_cast<CUdeviceptr>(pointer), Kind::registered);
 }

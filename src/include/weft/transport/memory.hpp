@@ -138,6 +138,10 @@ class MemoryHold : Immovable {
 public:
     virtual ~MemoryHold() = default;
     [[nodiscard]] virtual std::byte* address() const = 0;
+
+    /// Destroying a hold may wait for the program's running kernels. This begins to give it up
+    /// without waiting, and says whether that is over; call it until then.
+    virtual bool let_go() { return true; }
 };
 
 /// All that Weft knows of GPUs. One per context; thread-safe. It starts no driver and creates no

@@ -1,0 +1,61 @@
+#include "transport/cuda_common/reaper.hpp"
+
+#include "transport/cuda_common/thread.hpp"
+
+namespace weft::cuda {
+
+Reaper::~Reaper() {
+    {
+        const std::lock_guard lock(mutex_);
+        stopping_ = true;
+    }
+    changed_.notify_all();
+    if (thread_.joinable()) {
+        thread_.join();
+    }
+}
+
+Reaper::Ticket Reaper::destroy(std::shared_ptr<void> object) {
+    std::unique_lock lock(mutex_);
+    if (!thread_.joinable()) {
+        thread_ = start_thread("weft-cuda-close", [this] { run(); });
+    }
+    if (!thread_.joinable()) {
+        lock.unlock();
+        object.reset();
+        return 0;
+    }
+    doomed_.push_back(std::move(object));
+    changed_.notify_all();
+    return ++given_;
+}
+
+bool Reaper::has_gone(Ticket ticket, Duration patience) {
+    std::unique_lock lock(mutex_);
+    const auto gone = [&] { return gone_ >= ticket; };
+    return patience == Duration::zero() ? gone() : changed_.wait_for(lock, patience, gone);
+}
+
+void Reaper::wait_for(Ticket ticket) {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return gone_ >= ticket; });
+}
+
+void Reaper::run() {
+    std::unique_lock lock(mutex_);
+    for (;;) {
+        changed_.wait(lock, [this] { return stopping_ || !doomed_.empty(); });
+        if (doomed_.empty()) {
+            return;
+        }
+        std::shared_ptr<void> object = std::move(doomed_.front());
+        doomed_.pop_front();
+        lock.unlock();
+        object.reset();
+        lock.lock();
+        ++gone_;
+        changed_.notify_all();
+    }
+}
+
+} // namespace weft::cuda
