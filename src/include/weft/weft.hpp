@@ -14,6 +14,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -282,6 +283,19 @@ public:
     Options& signal_add(weft_key key, std::uint64_t offset, std::uint64_t value) noexcept {
         return signal(key, offset, value, WEFT_SIGNAL_ADD);
     }
+    Options& synchronous() noexcept { return flags(WEFT_SYNCHRONOUS); }
+    Options& immediate(std::uint64_t value) noexcept {
+        params_.immediate = value;
+        return flags(WEFT_IMMEDIATE);
+    }
+    Options& multi_recv(std::uint64_t min_free = 0) noexcept {
+        params_.min_free = min_free;
+        return flags(WEFT_MULTI_RECV);
+    }
+    Options& tag_space(std::uint32_t space) noexcept {
+        params_.tag_space = space;
+        return *this;
+    }
     Options& after_stream(void* stream) noexcept { return after(stream, WEFT_AFTER_STREAM); }
     Options& after_event(void* event) noexcept { return after(event, WEFT_AFTER_EVENT); }
 
@@ -322,6 +336,13 @@ public:
     [[nodiscard]] bool deregister(const Options& options) {
         return wrap::accepted(weft_region_deregister(get(), options.get())) && release() != nullptr;
     }
+};
+
+/// Which messages a receive takes: `{tag}`, `{tag, mask}` or `{tag, mask, source}`.
+struct Match {
+    std::uint64_t tag = 0;
+    std::uint64_t mask = WEFT_EXACT_TAG;
+    weft_peer_id source = WEFT_ANY_PEER;
 };
 
 class Worker : public wrap::Owner<weft_worker, weft_worker_destroy> {
@@ -368,6 +389,58 @@ public:
     }
     [[nodiscard]] std::vector<weft_counter> counters() const {
         return wrap::list(weft_worker_counters, get());
+    }
+
+    [[nodiscard]] bool recv(void* buffer, std::size_t length, const Match& match,
+                            const Options& options = {}) const {
+        return wrap::accepted(
+            weft_recv(get(), buffer, length, match.source, match.tag, match.mask, options.get()));
+    }
+    [[nodiscard]] bool recv_list(const weft_piece* pieces, std::size_t count, const Match& match,
+                                 const Options& options = {}) const {
+        return wrap::accepted(weft_recv_list(get(), pieces, count, sizeof(*pieces), match.source,
+                                             match.tag, match.mask, options.get()));
+    }
+    /// False if no receive with this context is still waiting for a message.
+    [[nodiscard]] bool cancel(void* context) const {
+        const weft_status status = weft_cancel(get(), context);
+        return status != WEFT_ERR_NOT_FOUND && wrap::accepted(status);
+    }
+
+    /// The message that such a receive would take. `flags`: WEFT_PEEK_CLAIM.
+    [[nodiscard]] std::optional<weft_message_info> peek(const Match& match, std::uint32_t flags = 0,
+                                                        std::uint32_t tag_space = 0) const {
+        auto params = wrap::sized<weft_peek_params>(flags);
+        params.tag_space = tag_space;
+        weft_message_info info{};
+        const int found =
+            weft_peek(get(), match.source, match.tag, match.mask, &params, &info, sizeof(info));
+        return wrap::checked(found) != 0 ? std::optional(info) : std::nullopt;
+    }
+    [[nodiscard]] bool recv_claimed(weft_claim claim, void* buffer, std::size_t length,
+                                    const Options& options = {}) const {
+        return wrap::accepted(weft_recv_claimed(get(), claim, buffer, length, options.get()));
+    }
+    [[nodiscard]] bool recv_claimed_list(weft_claim claim, const weft_piece* pieces,
+                                         std::size_t count, const Options& options = {}) const {
+        return wrap::accepted(
+            weft_recv_claimed_list(get(), claim, pieces, count, sizeof(*pieces), options.get()));
+    }
+    void discard(weft_claim claim) const { wrap::checked(weft_discard(get(), claim)); }
+
+    /// Calls `handler(const weft_am&)`, which must not throw. The handler is not copied: it must
+    /// live until it is removed or the worker ends. `flags`: WEFT_AM_CLAIM.
+    template <typename Handler>
+    void set_am_handler(std::uint32_t id, Handler& handler, std::uint32_t flags = 0) const {
+        const auto params = wrap::sized<weft_am_params>(flags);
+        const weft_am_handler call = [](void* argument, const weft_am* message) noexcept {
+            (*static_cast<Handler*>(argument))(*message);
+        };
+        void* argument = const_cast<void*>(static_cast<const void*>(std::addressof(handler)));
+        wrap::checked(weft_am_set_handler(get(), id, call, argument, &params));
+    }
+    void remove_am_handler(std::uint32_t id) const {
+        wrap::checked(weft_am_set_handler(get(), id, nullptr, nullptr, nullptr));
     }
 };
 
@@ -492,6 +565,21 @@ public:
     [[nodiscard]] bool fetch_add(std::uint64_t operand, std::uint64_t* result, weft_key key,
                                  std::uint64_t offset = 0, const Options& options = {}) const {
         return atomic(WEFT_ATOMIC_ADD, WEFT_UINT64, operand, 0, result, key, offset, options);
+    }
+    [[nodiscard]] bool send(const void* buffer, std::size_t length, std::uint64_t tag,
+                            const Options& options = {}) const {
+        return wrap::accepted(weft_send(get(), buffer, length, tag, options.get()));
+    }
+    [[nodiscard]] bool send_list(const weft_piece* pieces, std::size_t count, std::uint64_t tag,
+                                 const Options& options = {}) const {
+        return wrap::accepted(
+            weft_send_list(get(), pieces, count, sizeof(*pieces), tag, options.get()));
+    }
+    [[nodiscard]] bool am_send(std::uint32_t id, const void* header, std::size_t header_length,
+                               const void* payload, std::size_t length,
+                               const Options& options = {}) const {
+        return wrap::accepted(
+            weft_am_send(get(), id, header, header_length, payload, length, options.get()));
     }
     [[nodiscard]] bool prepare(const weft_key* keys = nullptr, std::size_t count = 0,
                                const Options& options = {}) const {
