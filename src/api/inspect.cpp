@@ -23,13 +23,13 @@ Result<std::unique_ptr<Explanation>> explain(PeerHandle& endpoint,
     const Result<MemoryInfo> local = local_memory(endpoint.worker, params);
     WEFT_TRY(local.status());
     WEFT_TRY(stated_memory(params.remote_memory, 0, WEFT_MEMORY_HOST).status());
-    if (params.op != 0 && params.op != WEFT_OP_PUT && params.op != WEFT_OP_GET) {
+    if (params.op != 0 && params.op != WEFT_OP_PUT && params.op != WEFT_OP_GET &&
+        params.op != WEFT_OP_ATOMIC) {
         const char* name = weft_op_name(params.op);
         return invalid("there is no choice to explain for ",
                        name == nullptr ? "that operation" : name);
     }
-    return endpoint.worker.rma().explain(
-        endpoint.peer, params.op == WEFT_OP_GET ? Direction::get : Direction::put, *local, params);
+    return endpoint.worker.rma().explain(endpoint.peer, *local, params);
 }
 
 } // namespace

@@ -1,4 +1,4 @@
-// The C entry points for put, get, and what orders and prepares them.
+// The C entry points for put, get, atomics, and what orders and prepares them.
 #include "api/options.hpp"
 
 using namespace weft;
@@ -6,8 +6,9 @@ using namespace weft::api;
 
 namespace {
 
-constexpr std::uint32_t transfer_flags =
-    WEFT_SILENT | WEFT_MORE | WEFT_DELIVERED | WEFT_INJECT | WEFT_AFTER_STREAM | WEFT_AFTER_EVENT;
+constexpr std::uint32_t atomic_flags = WEFT_SILENT | WEFT_MORE | WEFT_DELIVERED | WEFT_IMMEDIATE |
+                                       WEFT_AFTER_STREAM | WEFT_AFTER_EVENT;
+constexpr std::uint32_t transfer_flags = atomic_flags | WEFT_INJECT | signal_flags;
 
 template <Direction TheDirection>
 [[gnu::always_inline]] inline weft_status
@@ -56,6 +57,23 @@ weft_status weft_get_batch(weft_ep* ep, const weft_segment* segments, size_t cou
     return transfer_batch(__func__, Direction::get, ep,
                           {reinterpret_cast<const std::byte*>(segments), count, segment_size},
                           params);
+}
+
+weft_status weft_atomic(weft_ep* ep, weft_atomic_op op, weft_atomic_type type, uint64_t operand,
+                        uint64_t compare, void* result, weft_key key, uint64_t offset,
+                        const weft_op_params* params) {
+    return post(
+        __func__, ep, params, atomic_flags,
+        [&](PeerHandle & endpoint, const Options& options) __attribute__((always_inline)) {
+            const AtomicCall call{
+                {op, type, operand, compare}, key, offset, result, endpoint.orders_atomics};
+            if (!is_well_formed(call.atomic)) [[unlikely]] {
+                return invalid("there is no atomic operation ", static_cast<int>(op), " on type ",
+                               static_cast<int>(type));
+            }
+            return endpoint.worker.rma().atomic(endpoint.peer, call, options.params(),
+                                                options.cq());
+        });
 }
 
 weft_status weft_ep_fence(weft_ep* ep) {

@@ -41,12 +41,14 @@ Status create_endpoint(Worker& worker, const weft_ep_params* given, weft_ep** ep
     WEFT_TRY(require(ep, "ep"));
     *ep = nullptr;
     weft_ep_params params{};
-    WEFT_TRY(read_params(given, 0, params));
+    WEFT_TRY(read_params(given, WEFT_EP_ORDERED_ATOMICS, params));
     const Result<CompletionQueue*> cq = choose_cq(params.cq, worker, worker.own_cq());
     WEFT_TRY(cq.status());
     const Result<Peer*> peer = find_peer();
     WEFT_TRY(peer.status());
-    *ep = &worker.create_endpoint(**peer, **cq);
+    PeerHandle& made = worker.create_endpoint(**peer, **cq);
+    made.orders_atomics = (params.flags & WEFT_EP_ORDERED_ATOMICS) != 0;
+    *ep = &made;
     return {};
 }
 

@@ -17,6 +17,7 @@ struct PeerHandle : weft_ep, ListNode<PeerHandle> {
     Worker& worker;
     Peer& peer;
     CompletionQueue& cq;
+    bool orders_atomics = false;
 };
 
 } // namespace weft

@@ -37,7 +37,7 @@ Worker::Worker(Context& context, const Commons& commons, std::uint32_t index,
       engine_(commons, index, mailbox_), inbound_(engine_),
       connections_(engine_, create_cq(params.cq_capacity),
                    (params.flags & WEFT_WORKER_PEER_EVENTS) != 0),
-      rma_(engine_, connections_, inbound_) {}
+      rma_(engine_, connections_, inbound_, own_cq()) {}
 
 Status Worker::open() {
     WEFT_TRY(sleeper_.add(mailbox_->wakeup().fd()));

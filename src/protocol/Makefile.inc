@@ -8,11 +8,20 @@ libinternal_la_SOURCES += \
 	%D%/routes.cpp %D%/routes.hpp \
 	%D%/staging.cpp %D%/staging.hpp \
 	%D%/survey.cpp %D%/survey.hpp \
+	%D%/atomic/initiator.cpp %D%/atomic/initiator.hpp \
+	%D%/atomic/selection.cpp %D%/atomic/selection.hpp \
+	%D%/atomic/target.cpp %D%/atomic/target.hpp \
+	%D%/atomic/wire.hpp \
+	%D%/atomic/word.cpp %D%/atomic/word.hpp \
+	%D%/rma/bulk_send.hpp \
 	%D%/rma/direct.cpp %D%/rma/direct.hpp \
 	%D%/rma/emulated_initiator.cpp %D%/rma/emulated_initiator.hpp \
 	%D%/rma/emulated_target.cpp %D%/rma/emulated_target.hpp \
 	%D%/rma/emulated_wire.hpp \
+	%D%/rma/epilogue.cpp %D%/rma/epilogue.hpp \
+	%D%/rma/notification.cpp %D%/rma/notification.hpp \
 	%D%/rma/operation.cpp %D%/rma/operation.hpp \
+	%D%/rma/own_regions.cpp %D%/rma/own_regions.hpp \
 	%D%/rma/remote_keys.cpp %D%/rma/remote_keys.hpp \
 	%D%/rma/rma.cpp %D%/rma/rma.hpp \
 	%D%/rma/selection.cpp %D%/rma/selection.hpp \

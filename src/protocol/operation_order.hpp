@@ -1,7 +1,7 @@
 // Fence and flush for one peer.
 //
-// Every put and get ends only when it is visible at its target, on any path. So a flush need only
-// wait for the earlier ones to end, and a fence need only hold the later ones back until then.
+// Every put, get and atomic ends only when it is visible at its target, on any path. So a flush
+// need only wait for the earlier ones to end, and a fence need only hold the later ones back.
 #pragma once
 
 #include "base/list.hpp"

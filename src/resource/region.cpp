@@ -35,8 +35,11 @@ Region::Region(RegionTable& owner, Memory::Described memory, std::uint32_t flags
     : table(owner), range(memory.range), allocation_(std::move(memory.allocation)) {
     bounds.flags = (flags & both_rights) == 0 ? flags | both_rights : flags;
     bounds.length = range.length;
+    const auto address = reinterpret_cast<std::uintptr_t>(range.address);
+    bounds.flags |= static_cast<std::uint32_t>(address % RegionBounds::widest_word)
+                    << RegionBounds::skew_shift;
     if ((flags & WEFT_REGION_VIRTUAL_ADDRESSES) != 0) {
-        bounds.base = reinterpret_cast<std::uintptr_t>(range.address);
+        bounds.base = address;
     }
     range.writable = (bounds.flags & WEFT_REGION_WRITE) != 0;
 }

@@ -20,8 +20,17 @@ struct RegionBounds {
     /// The location of the first byte: 0, or its virtual address.
     std::uint64_t base = 0;
     std::uint64_t length = 0;
-    /// WEFT_REGION_*, with the rights spelt out.
+    /// WEFT_REGION_*, with the rights spelt out; and from bit `skew_shift` up, the first byte's
+    /// address modulo `widest_word`, which is all that peers need to know of it.
     std::uint32_t flags = 0;
+
+    static constexpr unsigned skew_shift = 24;
+    static constexpr std::uint32_t widest_word = 8;
+
+    /// Whether a word there is aligned in the owner's memory.
+    [[nodiscard]] bool is_aligned(std::uint64_t location, std::size_t width) const {
+        return ((location - base + (flags >> skew_shift)) & (width - 1)) == 0;
+    }
 
     [[nodiscard]] bool allows(Direction direction, std::uint64_t location,
                               std::uint64_t size) const {

@@ -1,12 +1,11 @@
 #include "protocol/rma/emulated_initiator.hpp"
 
-#include "protocol/rma/emulated_wire.hpp"
-
 namespace weft {
 
 EmulatedInitiator::EmulatedInitiator(Engine& engine, Inbound& inbound)
     : engine_(engine), inbound_(inbound) {
     engine.on_message<&EmulatedInitiator::data_arrived>(MessageType::emulated_data, *this);
+    engine.on_bulk<&EmulatedInitiator::bulk_data_arrived>(MessageType::emulated_data, *this);
     engine.on_message<&EmulatedInitiator::answer_arrived>(MessageType::emulated_answer, *this);
 }
 
@@ -16,12 +15,28 @@ void EmulatedInitiator::start(const Run& run, Joint& whole) {
     request.start(run, whole);
 }
 
-bool EmulatedInitiator::data_arrived(Connection& connection, Bytes header, Bytes payload) {
-    emulated::Data data{};
+/// Null unless such data has been asked for.
+EmulatedInitiator::Request* EmulatedInitiator::find_getter(Connection& connection, Bytes header,
+                                                           std::size_t length,
+                                                           emulated::Data& data) {
     Request* request = read_exactly(header, data)
                            ? connection.part<PerPeer>().requests.find(data.transfer)
                            : nullptr;
-    if (request == nullptr || !request->expects(data.segment, data.position, payload.size())) {
+    return request != nullptr && request->expects(data.segment, data.position, length) ? request
+                                                                                       : nullptr;
+}
+
+bool EmulatedInitiator::bulk_data_arrived(Connection& connection, Bytes header, Payload& payload) {
+    emulated::Data data{};
+    const Request* request = find_getter(connection, header, payload.length, data);
+    return (request != nullptr && request->take_bulk(data.segment, data.position, payload)) ||
+           connection.reject("reply to a get");
+}
+
+bool EmulatedInitiator::data_arrived(Connection& connection, Bytes header, Bytes payload) {
+    emulated::Data data{};
+    Request* request = find_getter(connection, header, payload.size(), data);
+    if (request == nullptr || payload.size() > StagingPool::small_size) {
         return connection.reject("reply to a get");
     }
     Status taken = request->take_data(data.segment, data.position, payload);
@@ -62,8 +77,8 @@ void EmulatedInitiator::Request::start(const Run& run, Completion& completion) {
 }
 
 bool EmulatedInitiator::Request::advance() {
-    while (!cursor_.at_end() && status().ok()) {
-        if (peer_->unanswered == emulated::window || !send_next()) {
+    while ((!cursor_.at_end() || bulk_.is_busy()) && status().ok()) {
+        if (bulk_.is_busy() || peer_->unanswered == emulated::window || !send_next()) {
             if (status().ok()) {
                 return false;
             }
@@ -81,20 +96,25 @@ bool EmulatedInitiator::Request::advance() {
 bool EmulatedInitiator::Request::send_next() {
     Connection& connection = *run_.connection;
     const weft_key key = run_.region->key;
+    const Urgency urgency = run_.more ? Urgency::later : Urgency::soon;
+    const Segment segment = cursor_.peek(SIZE_MAX);
+    const bool bulk = BulkSend::suits(connection, segment.length) && is_all_host();
     if (run_.direction == Direction::get) {
-        const Segment segment = cursor_.peek(SIZE_MAX);
-        if (!connection.send(
-                MessageType::emulated_get,
-                emulated::Get{id_, key, segment.offset, segment.length, cursor_.index()})) {
+        if (!connection.send(MessageType::emulated_get,
+                             emulated::Get{id_, key, segment.offset, segment.length,
+                                           cursor_.index(), bulk ? 1U : 0U},
+                             {}, urgency)) {
             return false;
         }
         cursor_.skip(segment.length);
         return true;
     }
-    const Segment piece = cursor_.peek(connection.max_payload);
-    const Bytes bytes = source_.peek(piece.length);
+    const emulated::Put put{id_, key, segment.offset};
+    const Bytes bytes =
+        source_.peek(bulk ? segment.length : std::min(segment.length, connection.max_payload));
     if (bytes.empty() ||
-        !connection.send(MessageType::emulated_put, emulated::Put{id_, key, piece.offset}, bytes)) {
+        !(bulk ? bulk_.start(connection, MessageType::emulated_put, put, bytes, nullptr, *this)
+               : connection.send(MessageType::emulated_put, put, bytes, urgency))) {
         return false;
     }
     cursor_.skip(bytes.size());
@@ -118,7 +138,6 @@ bool EmulatedInitiator::Request::answered(std::uint32_t count, Status status) {
 bool EmulatedInitiator::Request::expects(std::uint64_t segment, std::uint64_t position,
                                          std::size_t length) const {
     return run_.direction == Direction::get && unanswered_ > 0 && segment < cursor_.index() &&
-           length <= StagingPool::small_size &&
            within(position, length, run_.segments[segment].length);
 }
 
@@ -126,6 +145,15 @@ Status EmulatedInitiator::Request::take_data(std::uint64_t segment, std::uint64_
                                              Bytes bytes) {
     return owner_.inbound_.write(run_.segments[segment].local + position, run_.local, bytes,
                                  nullptr, *this);
+}
+
+bool EmulatedInitiator::Request::take_bulk(std::uint64_t segment, std::uint64_t position,
+                                           Payload& payload) const {
+    if (!is_all_host()) {
+        return false;
+    }
+    payload.read(run_.segments[segment].local + position + payload.position, payload.left());
+    return true;
 }
 
 void EmulatedInitiator::Request::finished(Status status) {

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "base/slot_table.hpp"
+#include "protocol/rma/bulk_send.hpp"
 #include "protocol/rma/direct.hpp"
+#include "protocol/rma/emulated_wire.hpp"
 #include "protocol/staging.hpp"
 
 namespace weft {
@@ -37,10 +39,15 @@ private:
                                    std::size_t length) const;
 
         Status take_data(std::uint64_t segment, std::uint64_t position, Bytes bytes);
+        /// False if the data cannot come so.
+        bool take_bulk(std::uint64_t segment, std::uint64_t position, Payload& payload) const;
         void give_up(const Status& why) { answered(unanswered_, why); }
 
     private:
         bool advance() override;
+        [[nodiscard]] bool is_all_host() const {
+            return !run_.local.on_gpu() && !run_.region->memory.on_gpu();
+        }
         bool send_next();
         void abandon(const Status& why) override { complete(why); }
         void finished(Status status) override;
@@ -51,12 +58,16 @@ private:
         std::uint64_t id_ = 0;
         SegmentCursor cursor_;
         Outbound source_;
+        BulkSend bulk_;
         /// Together they are one part of the request.
         std::uint32_t unanswered_ = 0;
         Completion* completion_ = nullptr;
     };
 
+    static Request* find_getter(Connection& connection, Bytes header, std::size_t length,
+                                emulated::Data& data);
     bool data_arrived(Connection& connection, Bytes header, Bytes payload);
+    bool bulk_data_arrived(Connection& connection, Bytes header, Payload& payload);
     bool answer_arrived(Connection& connection, Bytes header, Bytes payload);
 
     Engine& engine_;

@@ -2,8 +2,9 @@
 
 namespace weft {
 
-EmulatedTarget::EmulatedTarget(Engine& engine, Inbound& inbound)
-    : engine_(engine), inbound_(inbound) {
+EmulatedTarget::EmulatedTarget(Engine& engine, Inbound& inbound, OwnRegions& regions)
+    : engine_(engine), inbound_(inbound), regions_(regions) {
+    engine.on_bulk<&EmulatedTarget::bulk_put_arrived>(MessageType::emulated_put, *this);
     engine.on_message<&EmulatedTarget::put_arrived>(MessageType::emulated_put, *this);
     engine.on_message<&EmulatedTarget::get_arrived>(MessageType::emulated_get, *this);
 }
@@ -27,7 +28,8 @@ bool EmulatedTarget::put_arrived(Connection& connection, Bytes header, Bytes pay
 }
 
 Status EmulatedTarget::write(Connection& connection, const emulated::Put& put, Bytes payload) {
-    const Result<OwnAccess*> checked = check(put.key, Direction::put, put.offset, payload.size());
+    const Result<OwnAccess*> checked =
+        regions_.check(put.key, Direction::put, put.offset, payload.size());
     WEFT_TRY(checked.status());
     OwnAccess& access = **checked;
     const Inside inside(access.gate);
@@ -44,6 +46,42 @@ Status EmulatedTarget::write(Connection& connection, const emulated::Put& put, B
     return written;
 }
 
+bool EmulatedTarget::bulk_put_arrived(Connection& connection, Bytes header, Payload& payload) {
+    PerPeer& peer = connection.part<PerPeer>();
+    emulated::Put put{};
+    if (!read_exactly(header, put) || peer.unanswered == emulated::window) {
+        return connection.reject("put");
+    }
+    if (peer.bulk_put.ok()) {
+        peer.bulk_put = write_bulk(put, payload);
+    }
+    if (!peer.bulk_put.ok()) {
+        payload.read(nullptr, payload.left());
+    }
+    if (payload.left() == 0) {
+        ++peer.unanswered;
+        peer.answer(put.transfer, std::exchange(peer.bulk_put, {}));
+    }
+    return true;
+}
+
+/// The gate is passed anew for each stretch, so deregistration never waits for the network.
+Status EmulatedTarget::write_bulk(const emulated::Put& put, Payload& payload) {
+    const Result<OwnAccess*> checked =
+        regions_.check(put.key, Direction::put, put.offset, payload.length);
+    WEFT_TRY(checked.status());
+    OwnAccess& access = **checked;
+    if (access.range.memory.on_gpu()) {
+        return Status::error(WEFT_ERR_PROTOCOL, "a bulk put cannot reach GPU memory");
+    }
+    const Inside inside(access.gate);
+    if (!inside) {
+        return access.gate.refusal();
+    }
+    payload.read(access.range.address + put.offset + payload.position, payload.left());
+    return {};
+}
+
 bool EmulatedTarget::get_arrived(Connection& connection, Bytes header, Bytes /*payload*/) {
     PerPeer& peer = connection.part<PerPeer>();
     emulated::Get get{};
@@ -51,7 +89,8 @@ bool EmulatedTarget::get_arrived(Connection& connection, Bytes header, Bytes /*p
         return connection.reject("get");
     }
     ++peer.unanswered;
-    const Result<OwnAccess*> access = check(get.key, Direction::get, get.offset, get.length);
+    const Result<OwnAccess*> access =
+        regions_.check(get.key, Direction::get, get.offset, get.length);
     if (!access.ok()) {
         peer.answer(get.transfer, access.status());
         return true;
@@ -60,31 +99,6 @@ bool EmulatedTarget::get_arrived(Connection& connection, Bytes header, Bytes /*p
     request.start(connection, **access, get.transfer);
     request.reply_to(get);
     return true;
-}
-
-Result<OwnAccess*> EmulatedTarget::check(weft_key key, Direction direction, std::uint64_t offset,
-                                         std::uint64_t length) {
-    const auto known = accesses_.find(key);
-    Result<OwnAccess*> access = known != accesses_.end() ? known->second.get() : open_access(key);
-    if (access.ok()) {
-        const RegionBounds& bounds = (*access)->bounds;
-        if (!bounds.allows(direction, bounds.base + offset, length)) {
-            return bounds.refusal(key, direction, bounds.base + offset, length);
-        }
-    }
-    return access;
-}
-
-Result<OwnAccess*> EmulatedTarget::open_access(weft_key key) {
-    Result<std::shared_ptr<OwnAccess>> access = engine_.regions.open_access(key);
-    WEFT_TRY(access.status());
-    if (accesses_.size() >= purge_at_) {
-        std::erase_if(accesses_, [](const auto& entry) {
-            return entry.second->users == 0 && !entry.second->gate.is_open();
-        });
-        purge_at_ = 2 * accesses_.size();
-    }
-    return accesses_.emplace(key, std::move(*access)).first->second.get();
 }
 
 void EmulatedTarget::PerPeer::answer(std::uint64_t transfer, Status status) {
@@ -101,7 +115,7 @@ void EmulatedTarget::PerPeer::answer(std::uint64_t transfer, Status status) {
 bool EmulatedTarget::PerPeer::advance() {
     auto owed = owed_.begin();
     while (owed != owed_.end() && connection_.send(MessageType::emulated_answer, owed->answer,
-                                                   text_for_peer(owed->status))) {
+                                                   text_for_peer(owed->status), Urgency::later)) {
         unanswered -= owed++->answer.requests;
     }
     owed_.erase(owed_.begin(), owed);
@@ -115,12 +129,14 @@ void EmulatedTarget::Request::start(Connection& connection, OwnAccess& access,
     access_ = &access;
     ++access.users;
     next_.transfer = transfer;
+    in_bulk_ = false;
     begin();
 }
 
 void EmulatedTarget::Request::reply_to(const emulated::Get& get) {
     next_.segment = get.segment;
     next_.position = 0;
+    in_bulk_ = get.takes_bulk != 0 && connection_->bulk && !access_->range.memory.on_gpu();
     segment_ = {access_->range.address + get.offset, 0, get.length};
     source_.open({&segment_, 1}, access_->range.memory, &access_->gate, *this);
     connection_->submit(connection_->replies, *this);
@@ -136,19 +152,25 @@ bool EmulatedTarget::Request::advance() {
 
 /// Returns whether it has sent all.
 bool EmulatedTarget::Request::send_data() {
+    if (next_.position == segment_.length) {
+        return !bulk_.is_busy();
+    }
     const Inside inside(access_->gate);
     if (!inside) {
         note(access_->gate.refusal());
     }
     while (next_.position < segment_.length && status().ok()) {
-        const Bytes bytes = source_.peek(connection_->max_payload);
-        if (bytes.empty() || !connection_->send(MessageType::emulated_data, next_, bytes)) {
+        const Bytes bytes = source_.peek(in_bulk_ ? SIZE_MAX : connection_->max_payload);
+        if (bytes.empty() || !(in_bulk_ ? bulk_.start(*connection_, MessageType::emulated_data,
+                                                      next_, bytes, &access_->gate, *this)
+                                        : connection_->send(MessageType::emulated_data, next_,
+                                                            bytes, Urgency::later))) {
             return false;
         }
         source_.skip(bytes.size());
         next_.position += bytes.size();
     }
-    return true;
+    return !bulk_.is_busy();
 }
 
 void EmulatedTarget::Request::recycle() {
@@ -159,7 +181,11 @@ void EmulatedTarget::Request::recycle() {
 }
 
 void EmulatedTarget::Request::finished(Status status) {
-    connection_->part<PerPeer>().answer(next_.transfer, std::move(status));
+    PerPeer& peer = connection_->part<PerPeer>();
+    peer.answer(next_.transfer, std::move(status));
+    if (in_bulk_ && connection_->is_ready()) {
+        peer.advance(); // Or the answer would stand behind all the data that has been asked for.
+    }
     recycle();
 }
 

@@ -2,17 +2,16 @@
 // believed: every key, offset and length is checked against the region here.
 #pragma once
 
-#include "protocol/connection.hpp"
+#include "protocol/rma/bulk_send.hpp"
 #include "protocol/rma/emulated_wire.hpp"
+#include "protocol/rma/own_regions.hpp"
 #include "protocol/staging.hpp"
-
-#include <unordered_map>
 
 namespace weft {
 
 class EmulatedTarget : Immovable {
 public:
-    EmulatedTarget(Engine& engine, Inbound& inbound);
+    EmulatedTarget(Engine& engine, Inbound& inbound, OwnRegions& regions);
 
 private:
     /// The answers that are owed to one peer. They go out at the end of a poll, so that many merge.
@@ -22,9 +21,13 @@ private:
         explicit PerPeer(Connection& connection) : connection_(connection) {}
 
         void answer(std::uint64_t transfer, Status status);
+        /// Sends what it can now. Returns whether that was all.
+        bool advance() override;
 
         /// Requests whose answers have not gone out.
         std::uint32_t unanswered = 0;
+        /// How the bulk put that is arriving has fared so far.
+        Status bulk_put;
 
     private:
         struct Owed {
@@ -32,7 +35,6 @@ private:
             Status status;
         };
 
-        bool advance() override;
         void abandon(const Status& /*why*/) override {}
 
         Connection& connection_;
@@ -60,19 +62,19 @@ private:
         emulated::Data next_{};
         Segment segment_;
         Outbound source_;
+        bool in_bulk_ = false;
+        BulkSend bulk_;
     };
 
     bool put_arrived(Connection& connection, Bytes header, Bytes payload);
+    bool bulk_put_arrived(Connection& connection, Bytes header, Payload& payload);
     bool get_arrived(Connection& connection, Bytes header, Bytes payload);
     Status write(Connection& connection, const emulated::Put& put, Bytes payload);
-    Result<OwnAccess*> check(weft_key key, Direction direction, std::uint64_t offset,
-                             std::uint64_t length);
-    Result<OwnAccess*> open_access(weft_key key);
+    Status write_bulk(const emulated::Put& put, Payload& payload);
 
     Engine& engine_;
     Inbound& inbound_;
-    std::unordered_map<weft_key, std::shared_ptr<OwnAccess>> accesses_;
-    std::size_t purge_at_ = 0;
+    OwnRegions& regions_;
     Pool<Request> requests_;
 };
 

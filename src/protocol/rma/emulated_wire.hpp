@@ -7,6 +7,8 @@
 //                                ◄──   data, data, ..., answer
 //
 // Every request is answered exactly once; one answer may stand for several of one transfer.
+// Between host memory on both sides, a long piece or its data is one bulk message where the lane
+// has those.
 #pragma once
 
 #include <cstdint>
@@ -30,8 +32,10 @@ struct Get {
     std::uint64_t offset;
     std::uint64_t length;
     std::uint64_t segment;
+    /// The data may come as a bulk message.
+    std::uint64_t takes_bulk;
 };
-static_assert(sizeof(Get) == 40);
+static_assert(sizeof(Get) == 48);
 
 /// The payload is the bytes.
 struct Data {

@@ -14,6 +14,7 @@ RmaProtocols::~RmaProtocols() = default;
 void RmaOperation::open(Connection& connection, Direction direction, const weft_op_params& params) {
     connection_ = &connection;
     direction_ = direction;
+    op_ = direction == Direction::put ? WEFT_OP_PUT : WEFT_OP_GET;
     more_ = (params.flags & WEFT_MORE) != 0;
     checked_ = false;
     length_ = 0;
@@ -42,12 +43,21 @@ Status RmaOperation::gather(const weft_segment& segment, const weft_op_params& p
     return {};
 }
 
+Status RmaOperation::gather(const AtomicCall& call, const weft_op_params& params) {
+    op_ = WEFT_OP_ATOMIC;
+    length_ = call.atomic.width();
+    return epilogue_.open_atomic(*connection_, call, params);
+}
+
 Status RmaOperation::post(const weft_op_params& params, CompletionQueue& cq) {
     Status status = (params.flags & WEFT_INJECT) != 0 ? keep_copy() : Status();
+    if (status.ok()) {
+        status = epilogue_.open(*connection_, params);
+    }
     const bool keys_known = std::all_of(groups_.begin(), groups_.end(), [](const Group& group) {
         return group.key->region != nullptr;
     });
-    if (status.ok() && keys_known) {
+    if (status.ok() && keys_known && epilogue_.can_check()) {
         status = check();
     }
     waits_.begin();
@@ -64,14 +74,14 @@ Status RmaOperation::post(const weft_op_params& params, CompletionQueue& cq) {
         return discard(std::move(status));
     }
 
-    accept(report_for(direction_ == Direction::put ? WEFT_OP_PUT : WEFT_OP_GET, params, cq,
-                      connection_->peer.id, length_));
+    accept(report_for(op_, params, cq, connection_->peer.id, length_));
     for (const Group& group : groups_) {
         if (group.key->region == nullptr) {
             waits_.add_part();
             RemoteKeys::wait_for(*group.key, waits_);
         }
     }
+    epilogue_.accept(waits_);
     if (!connection_->order.add(*this)) {
         waits_.add_part();
     }
@@ -121,7 +131,7 @@ Status RmaOperation::check() {
         WEFT_TRY(check(group, std::span(segments_).subspan(begin, group.end - begin)));
         begin = group.end;
     }
-    return {};
+    return epilogue_.check();
 }
 
 /// Turns locations into offsets, and finds the route.
@@ -229,6 +239,12 @@ void RmaOperation::run(const Group& group, std::span<const Segment> segments, Pa
 }
 
 void RmaOperation::finished(Status status) {
+    if (epilogue_.has_steps() && status.ok()) {
+        begin();
+        epilogue_.take_step(*this, length_);
+        complete({});
+        return;
+    }
     Connection& connection = *connection_;
     report_.deliver(status);
     connection.order.remove(*this, status);
@@ -243,6 +259,7 @@ void RmaOperation::recycle() {
         group.key->release();
     }
     groups_.clear();
+    epilogue_.close();
     segments_.clear();
     if (segments_.capacity() > most_kept) [[unlikely]] {
         segments_.shrink_to_fit();

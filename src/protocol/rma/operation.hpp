@@ -1,12 +1,13 @@
-// One put or get of the user's, single or a batch, from its acceptance to its completion entry.
+// One put, get, batch or atomic of the user's, from its acceptance to its completion entry.
 //
-//   gathered ──► waiting ──► checked ──► running ──► reported
+//   gathered ──► waiting ──► checked ──► running ──► epilogue ──► reported
 //   waiting: for its keys, for a fence to lift, for the user's stream; often for nothing
 //   checked: all of it, before any of it starts
 #pragma once
 
 #include "protocol/operation_order.hpp"
 #include "protocol/rma/emulated_initiator.hpp"
+#include "protocol/rma/epilogue.hpp"
 #include "protocol/rma/remote_keys.hpp"
 #include "protocol/rma/staged.hpp"
 
@@ -35,6 +36,9 @@ public:
 
     /// Adds a segment, and begins the look-up of its key if need be.
     Status gather(const weft_segment& segment, const weft_op_params& params);
+
+    /// Makes it an atomic, in place of any segment.
+    Status gather(const AtomicCall& call, const weft_op_params& params);
 
     /// After an error from either of these two, nothing has happened and the object has been
     /// recycled.
@@ -83,6 +87,7 @@ private:
     RmaProtocols& protocols_;
     Connection* connection_ = nullptr;
     Direction direction_ = Direction::put;
+    weft_op op_ = WEFT_OP_PUT;
     bool more_ = false;
     bool checked_ = false;
     Report report_;
@@ -93,6 +98,7 @@ private:
     std::vector<std::byte> injected_;
     Waits waits_{*this};
     Marker marker_{*this};
+    Epilogue epilogue_;
 };
 
 /// For a GPU's sake, pins a long pageable buffer that lies in a region.

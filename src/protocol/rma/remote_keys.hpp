@@ -37,6 +37,8 @@ public:
     const weft_key key;
     /// Null until the look-up has succeeded.
     std::shared_ptr<RemoteRegion> region;
+    /// Null until an atomic has needed it.
+    Route* atomic_route = nullptr;
 
 private:
     friend class RemoteKeys;

@@ -2,6 +2,12 @@
 
 namespace weft {
 
+Rma::Rma(Engine& engine, Connections& connections, Inbound& inbound, CompletionQueue& own_cq)
+    : engine_(engine), connections_(connections), protocols_(engine, inbound),
+      own_regions_(engine.regions), target_(engine, inbound, own_regions_),
+      atomic_target_(engine, own_regions_), atomic_replies_(engine),
+      notifications_(engine, own_cq) {}
+
 Status Rma::transfer_batch(Peer& peer, Direction direction, SegmentArray segments,
                            const weft_op_params& params, CompletionQueue& cq) {
     Connection& connection = connections_.use(peer);
@@ -20,6 +26,21 @@ Status Rma::transfer_batch(Peer& peer, Direction direction, SegmentArray segment
                     ? std::move(gathered)
                     : Status::error(gathered.code(), "segment ", index, ": ", gathered.message()));
         }
+    }
+    return operation.post(params, cq);
+}
+
+Status Rma::atomic_in_general(Peer& peer, const AtomicCall& call, const weft_op_params& params,
+                              CompletionQueue& cq) {
+    Connection& connection = connections_.use(peer);
+    WEFT_TRY(connection.loss());
+    if (!has_room(cq)) {
+        return Status::again();
+    }
+    RmaOperation& operation = protocols_.operations.take(protocols_);
+    operation.open(connection, Direction::put, params);
+    if (Status gathered = operation.gather(call, params); !gathered.ok()) [[unlikely]] {
+        return operation.discard(std::move(gathered));
     }
     return operation.post(params, cq);
 }
@@ -92,11 +113,11 @@ Status Rma::prepare(Peer& peer, std::span<const weft_key> keys, const weft_op_pa
     return {};
 }
 
-Result<std::unique_ptr<Explanation>> Rma::explain(Peer& peer, Direction direction, MemoryInfo local,
+Result<std::unique_ptr<Explanation>> Rma::explain(Peer& peer, MemoryInfo local,
                                                   const weft_explain_params& params) {
     Connection& connection = connections_.use(peer);
     WEFT_TRY(connection.loss());
-    RmaQuestion question{direction, local, {}};
+    RmaQuestion question{params.op == WEFT_OP_GET ? Direction::get : Direction::put, local, {}};
     if (params.remote_memory != WEFT_MEMORY_DEFAULT) {
         question.remote.kind = params.remote_memory;
         question.remote.device =
@@ -117,6 +138,11 @@ Result<std::unique_ptr<Explanation>> Rma::explain(Peer& peer, Direction directio
     }
     if (!connection.is_ready()) {
         return Status::again();
+    }
+    if (params.op == WEFT_OP_ATOMIC) {
+        return std::make_unique<Explanation>(
+            atomic_subject(question.remote),
+            rank_atomics(connection, question.remote, question.region), sizeof(std::uint64_t));
     }
     return std::make_unique<Explanation>(question.subject(), rank_rma(connection, question),
                                          params.length);

@@ -1,6 +1,8 @@
-// One worker's remote memory access: put, get, fence, flush, and looking keys up ahead.
+// One worker's remote memory access: put, get, atomics, fence, flush, and looking keys up ahead.
 #pragma once
 
+#include "protocol/atomic/target.hpp"
+#include "protocol/atomic/word.hpp"
 #include "protocol/connections.hpp"
 #include "protocol/rma/emulated_target.hpp"
 #include "protocol/rma/operation.hpp"
@@ -19,9 +21,8 @@ struct SegmentArray {
 /// Its calls return success (accepted), again or an error.
 class Rma : Immovable {
 public:
-    Rma(Engine& engine, Connections& connections, Inbound& inbound)
-        : engine_(engine), connections_(connections), protocols_(engine, inbound),
-          target_(engine, inbound) {}
+    /// Peers' notifications go to `own_cq`.
+    Rma(Engine& engine, Connections& connections, Inbound& inbound, CompletionQueue& own_cq);
 
     template <Direction TheDirection>
     Status transfer(Peer& peer, const weft_segment& segment, const weft_op_params& params,
@@ -30,13 +31,17 @@ public:
     Status transfer_batch(Peer& peer, Direction direction, SegmentArray segments,
                           const weft_op_params& params, CompletionQueue& cq);
 
+    Status atomic(Peer& peer, const AtomicCall& call, const weft_op_params& params,
+                  CompletionQueue& cq);
+
     static Status fence(Peer& peer);
     /// Of all peers, if `peer` is null.
     Status flush(Peer* peer, const weft_op_params& params, CompletionQueue& cq);
     Status prepare(Peer& peer, std::span<const weft_key> keys, const weft_op_params& params,
                    CompletionQueue& cq);
 
-    Result<std::unique_ptr<Explanation>> explain(Peer& peer, Direction direction, MemoryInfo local,
+    /// For a put, a get or an atomic.
+    Result<std::unique_ptr<Explanation>> explain(Peer& peer, MemoryInfo local,
                                                  const weft_explain_params& params);
 
 private:
@@ -60,13 +65,19 @@ private:
                protocols_.operations.in_use() + waiters_.in_use() < engine_.max_operations;
     }
 
+    Status atomic_in_general(Peer& peer, const AtomicCall& call, const weft_op_params& params,
+                             CompletionQueue& cq);
     Waiter& accept_waiter(const Report& report);
     void add_flush(Connection& connection, Waiter& flush);
 
     Engine& engine_;
     Connections& connections_;
     RmaProtocols protocols_;
+    OwnRegions own_regions_;
     EmulatedTarget target_;
+    AtomicTarget atomic_target_;
+    AtomicReplies atomic_replies_;
+    NotificationReceiver notifications_;
     Pool<Waiter> waiters_;
     Pool<FlushMark> marks_;
 };
@@ -83,8 +94,8 @@ template <Direction TheDirection>
     };
     Connection* connection = Connection::of(peer);
     if (connection == nullptr || !connection->is_ready() || !connection->order.is_clear() ||
-        (params.flags & (WEFT_AFTER_STREAM | WEFT_AFTER_EVENT)) != 0 || segment.length == 0 ||
-        cq.is_full()) [[unlikely]] {
+        (params.flags & (WEFT_AFTER_STREAM | WEFT_AFTER_EVENT | epilogue_flags)) != 0 ||
+        segment.length == 0 || cq.is_full()) [[unlikely]] {
         return in_general();
     }
     RemoteKey* key = connection->part<RemoteKeys>().find(segment.key);
@@ -131,6 +142,49 @@ template <Direction TheDirection>
     region.gate.leave();
     path.counter->add(1, piece.length);
     report.succeed();
+    return {};
+}
+
+/// The same for an atomic on mapped memory, with its result in host memory.
+[[gnu::always_inline]] inline Status
+Rma::atomic(Peer& peer, const AtomicCall& call, const weft_op_params& params, CompletionQueue& cq) {
+    Connection* connection = Connection::of(peer);
+    if (connection == nullptr || !connection->is_ready() || !connection->order.is_clear() ||
+        (params.flags & (WEFT_AFTER_STREAM | WEFT_AFTER_EVENT | epilogue_flags)) != 0 ||
+        cq.is_full() || (call.ordered && !connection->part<PeerAtomics>().is_in_order()))
+        [[unlikely]] {
+        return atomic_in_general(peer, call, params, cq);
+    }
+    const std::size_t width = call.atomic.width();
+    const bool fetches = call.result != nullptr;
+    const RemoteKey* key = connection->part<RemoteKeys>().find(call.key);
+    if (key == nullptr || key->atomic_route == nullptr ||
+        !allows_atomic(key->region->bounds, call.location, width, fetches)) [[unlikely]] {
+        return atomic_in_general(peer, call, params, cq);
+    }
+    const Path& path = key->atomic_route->pick(width);
+    Identified result;
+    if (path.troubled || path.protocol_id != static_cast<std::uint8_t>(AtomicProtocol::mapped) ||
+        (fetches &&
+         (!engine_.locate(params, call.result, width, result).ok() || result.memory.on_gpu()))) {
+        return atomic_in_general(peer, call, params, cq);
+    }
+
+    RemoteRegion& region = *key->region;
+    cq.reserve();
+    if (!region.gate.enter()) [[unlikely]] {
+        cq.cancel_reservation();
+        return atomic_in_general(peer, call, params, cq);
+    }
+    const std::uint64_t old_value = apply_atomic(region.imports[path.slot].memory->mapped +
+                                                     (call.location - region.bounds.base),
+                                                 call.atomic);
+    region.gate.leave();
+    if (fetches) {
+        store_result(call.result, old_value, width);
+    }
+    path.counter->add(1, width);
+    report_for(WEFT_OP_ATOMIC, params, cq, peer.id, width).succeed();
     return {};
 }
 

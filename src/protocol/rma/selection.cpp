@@ -104,10 +104,14 @@ private:
         Candidate candidate = survey_.message_candidate("emulated", id(RmaProtocol::emulated));
         const Cost& message = survey_.capabilities()->message_cost;
         const bool staging = question_.local.on_gpu() || question_.remote.on_gpu();
-        candidate.time =
-            Curve::pipeline({local_staging(), message, peer_staging_cost(question_.remote)},
-                            staging ? StagingPool::large_size : survey_.capabilities()->max_payload)
-                .plus(Curve::of(message).at(0) + protocol_overhead_ns); // The answer's way back.
+        const Curve data =
+            survey_.has(can_bulk) && !staging
+                ? Curve::of(message)
+                : Curve::pipeline({local_staging(), message, peer_staging_cost(question_.remote)},
+                                  staging ? StagingPool::large_size
+                                          : survey_.capabilities()->max_payload);
+        // And the answer's way back.
+        candidate.time = data.plus(Curve::of(message).at(0) + protocol_overhead_ns);
         candidate.direct = false;
         return candidate;
     }
