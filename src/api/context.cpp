@@ -46,6 +46,7 @@ weft_status weft_context_create(const weft_context_params* given, weft_context**
 weft_status weft_context_destroy(weft_context* context) {
     return enter(__func__, [&]() -> Status {
         WEFT_TRY(check(context));
+        WEFT_TRY(static_cast<Context*>(context)->check_unused());
         delete static_cast<Context*>(context);
         return {};
     });

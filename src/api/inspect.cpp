@@ -107,11 +107,14 @@ weft_status weft_explanation_destroy(weft_explanation* explanation) {
     });
 }
 
-int weft_worker_counters(weft_worker* worker, weft_counter* counters, size_t capacity,
+int weft_worker_counters(weft_worker* handle, weft_counter* counters, size_t capacity,
                          size_t element_size) {
     return enter_counting(__func__, [&](std::size_t& count) -> Status {
-        WEFT_TRY(check(worker));
-        return list<weft_counter>(static_cast<Worker*>(worker)->engine().counters.used(), counters,
-                                  capacity, element_size, count);
+        WEFT_TRY(check(handle));
+        auto& worker = *static_cast<Worker*>(handle);
+        return in_turn(worker, [&] {
+            return list<weft_counter>(worker.engine().counters.used(), counters, capacity,
+                                      element_size, count);
+        });
     });
 }

@@ -121,7 +121,9 @@ weft_status weft_region_deregister(weft_region* handle, const weft_op_params* gi
             return Status::error(WEFT_ERR_INVALID_HANDLE,
                                  "the completion queue belongs to another context");
         }
-        worker.deregister(region, report_for(WEFT_OP_DEREGISTER, params, cq, 0, 0));
-        return {};
+        return in_turn(worker, [&] {
+            worker.deregister(region, report_for(WEFT_OP_DEREGISTER, params, cq, 0, 0));
+            return Status();
+        });
     });
 }

@@ -10,6 +10,11 @@ const weft_op_params Options::none = [] {
     return defaults;
 }();
 
+Status refuse_in_handler() {
+    return Status::error(WEFT_ERR_BUSY, "a handler may post, but not poll, wait or make progress: "
+                                        "it runs inside such a call");
+}
+
 Status Options::read_slowly(std::uint32_t known_flags, Worker& worker) {
     copy_ = {};
     WEFT_TRY(read_params(params_, known_flags, copy_));

@@ -1,10 +1,38 @@
-// Checks the options of one operation against the worker that is to do it.
+// How a call reaches a worker: in its turn, and with its options checked against that worker.
 #pragma once
 
 #include "api/entry.hpp"
 #include "core/worker.hpp"
 
 namespace weft::api {
+
+/// Runs `body()` with the worker to itself. Every call that uses a worker's state goes through this
+/// or `driving`, and a plain worker pays one branch for it.
+template <typename Body>
+[[gnu::always_inline]] inline Status in_turn(const Worker& worker, const Body& body,
+                                             bool polls = false) {
+    if (Sharing* sharing = worker.sharing()) [[unlikely]] {
+        const Sharing::Turn turn(*sharing, polls);
+        return body();
+    }
+    return body();
+}
+
+Status refuse_in_handler();
+
+/// The same for a call that makes progress, which a handler must not, as it runs inside one.
+template <typename Body>
+[[gnu::always_inline]] inline Status driving(Worker& worker, const Body& body) {
+    return in_turn(
+        worker,
+        [&]() __attribute__((always_inline))->Status {
+            if (worker.engine().in_handler) [[unlikely]] {
+                return refuse_in_handler();
+            }
+            return body();
+        },
+        true);
+}
 
 class Options : Immovable {
 public:
@@ -49,7 +77,10 @@ template <typename Body>
             auto& endpoint = *static_cast<PeerHandle*>(ep);
             Options options;
             WEFT_TRY(options.read(params, known_flags, endpoint.worker, endpoint.cq));
-            return body(endpoint, options);
+            return in_turn(
+                endpoint.worker, [&]() __attribute__((always_inline))->Status {
+                    return body(endpoint, options);
+                });
         });
 }
 
@@ -64,7 +95,10 @@ template <typename Body>
             auto& worker = *static_cast<Worker*>(handle);
             Options options;
             WEFT_TRY(options.read(params, known_flags, worker, worker.own_cq()));
-            return body(worker, options);
+            return in_turn(
+                worker, [&]() __attribute__((always_inline))->Status {
+                    return body(worker, options);
+                });
         });
 }
 

@@ -17,6 +17,13 @@ weft_status on_worker(const char* call, weft_worker* worker, const Body& body) {
     });
 }
 
+/// The same, in the worker's turn.
+template <typename Body>
+weft_status in_worker(const char* call, weft_worker* handle, const Body& body) {
+    return on_worker(call, handle,
+                     [&](Worker& worker) { return in_turn(worker, [&] { return body(worker); }); });
+}
+
 /// Reads a queue after `advance(Worker&, CompletionQueue&)`.
 template <typename Advance>
 [[gnu::always_inline]] inline int read_cq(const char* call, weft_cq* handle,
@@ -28,9 +35,13 @@ template <typename Advance>
             WEFT_TRY(check_array(entries, capacity, entry_size, offsetof(weft_completion, length)));
         }
         auto& cq = *static_cast<CompletionQueue*>(handle);
-        advance(static_cast<Worker&>(cq.worker()), cq);
-        count = cq.read(entries, std::min<std::size_t>(capacity, INT_MAX), entry_size);
-        return {};
+        auto& worker = static_cast<Worker&>(cq.worker());
+        return driving(
+            worker, [&]() __attribute__((always_inline)) {
+                advance(worker, cq);
+                count = cq.read(entries, std::min<std::size_t>(capacity, INT_MAX), entry_size);
+                return Status();
+            });
     });
 }
 
@@ -61,7 +72,9 @@ weft_status weft_worker_create(weft_context* context, const weft_worker_params* 
         *worker = nullptr;
         WEFT_TRY(check(context));
         weft_worker_params params{};
-        WEFT_TRY(read_params(given, WEFT_WORKER_PEER_EVENTS, params));
+        WEFT_TRY(read_params(
+            given, WEFT_WORKER_PEER_EVENTS | WEFT_WORKER_THREAD_SAFE | WEFT_WORKER_PROGRESS_THREAD,
+            params));
         const Result<Worker*> made = static_cast<Context*>(context)->create_worker(params);
         WEFT_TRY(made.status());
         *worker = *made;
@@ -70,10 +83,8 @@ weft_status weft_worker_create(weft_context* context, const weft_worker_params* 
 }
 
 weft_status weft_worker_destroy(weft_worker* handle) {
-    return on_worker(__func__, handle, [](Worker& worker) {
-        worker.context().destroy_worker(worker);
-        return Status();
-    });
+    return on_worker(__func__, handle,
+                     [](Worker& worker) { return worker.context().destroy_worker(worker); });
 }
 
 weft_status weft_worker_address(weft_worker* handle, void* address, size_t* length) {
@@ -99,19 +110,26 @@ weft_cq* weft_worker_cq(weft_worker* handle) {
     return cq;
 }
 
-int weft_worker_progress(weft_worker* worker) {
+int weft_worker_progress(weft_worker* handle) {
     return enter_counting(__func__, [&](std::size_t& count) -> Status {
-        WEFT_TRY(check(worker));
-        count = static_cast<Worker*>(worker)->progress();
-        return {};
+        WEFT_TRY(check(handle));
+        auto& worker = *static_cast<Worker*>(handle);
+        return driving(
+            worker, [&]() __attribute__((always_inline)) {
+                count = worker.progress();
+                return Status();
+            });
     });
 }
 
-int weft_worker_wait(weft_worker* worker, int timeout_ms) {
+int weft_worker_wait(weft_worker* handle, int timeout_ms) {
     return enter_counting(__func__, [&](std::size_t& count) -> Status {
-        WEFT_TRY(check(worker));
-        count = static_cast<Worker*>(worker)->wait(nullptr, timeout_ms) ? 1 : 0;
-        return {};
+        WEFT_TRY(check(handle));
+        auto& worker = *static_cast<Worker*>(handle);
+        return driving(worker, [&] {
+            count = worker.wait(nullptr, timeout_ms) ? 1 : 0;
+            return Status();
+        });
     });
 }
 
@@ -124,7 +142,8 @@ weft_status weft_worker_fd(weft_worker* handle, int* fd) {
 }
 
 weft_status weft_worker_arm(weft_worker* handle) {
-    return on_worker(__func__, handle, [](Worker& worker) { return worker.arm(); });
+    return on_worker(__func__, handle,
+                     [](Worker& worker) { return driving(worker, [&] { return worker.arm(); }); });
 }
 
 weft_status weft_worker_wake(weft_worker* worker) {
@@ -136,7 +155,7 @@ weft_status weft_worker_wake(weft_worker* worker) {
 }
 
 weft_status weft_cq_create(weft_worker* handle, const weft_cq_params* given, weft_cq** cq) {
-    return on_worker(__func__, handle, [&](Worker& worker) -> Status {
+    return in_worker(__func__, handle, [&](Worker& worker) -> Status {
         WEFT_TRY(require(cq, "cq"));
         *cq = nullptr;
         weft_cq_params params{};
@@ -150,7 +169,8 @@ weft_status weft_cq_destroy(weft_cq* handle) {
     return enter(__func__, [&]() -> Status {
         WEFT_TRY(check(handle));
         auto& cq = *static_cast<CompletionQueue*>(handle);
-        return static_cast<Worker&>(cq.worker()).destroy_cq(cq);
+        auto& worker = static_cast<Worker&>(cq.worker());
+        return in_turn(worker, [&] { return worker.destroy_cq(cq); });
     });
 }
 
@@ -168,7 +188,7 @@ int weft_cq_wait(weft_cq* cq, weft_completion* entries, size_t capacity, size_t 
 
 weft_status weft_ep_create(weft_worker* handle, const void* address, size_t length,
                            const weft_ep_params* params, weft_ep** ep) {
-    return on_worker(__func__, handle, [&](Worker& worker) {
+    return in_worker(__func__, handle, [&](Worker& worker) {
         return create_endpoint(worker, params, ep, [&]() -> Result<Peer*> {
             WEFT_TRY(require(address, "address"));
             const Result<PackedAddress> parsed =
@@ -181,7 +201,7 @@ weft_status weft_ep_create(weft_worker* handle, const void* address, size_t leng
 
 weft_status weft_ep_create_for_peer(weft_worker* handle, weft_peer_id id,
                                     const weft_ep_params* params, weft_ep** ep) {
-    return on_worker(__func__, handle, [&](Worker& worker) {
+    return in_worker(__func__, handle, [&](Worker& worker) {
         return create_endpoint(worker, params, ep, [&]() -> Result<Peer*> {
             if (Peer* peer = worker.peers().find(id)) {
                 return peer;
@@ -196,8 +216,10 @@ weft_status weft_ep_destroy(weft_ep* ep) {
     return enter(__func__, [&]() -> Status {
         WEFT_TRY(check(ep));
         auto& endpoint = *static_cast<PeerHandle*>(ep);
-        endpoint.worker.destroy_endpoint(endpoint);
-        return {};
+        return in_turn(endpoint.worker, [&] {
+            endpoint.worker.destroy_endpoint(endpoint);
+            return Status();
+        });
     });
 }
 

@@ -34,6 +34,10 @@ constexpr std::array table = std::to_array<SettingSpec>({
      "A file of NAME=value lines. The environment and the program win over it."},
     {"WEFT_MODULE_PATH", text, "",
      "Folders, separated by colons, in which to look for modules before Weft's own."},
+    {"WEFT_PROGRESS", choice, "caller",
+     "Who does a worker's work: the threads that call it, or also a thread of its own. That makes "
+     "every worker thread-safe.",
+     "caller|thread"},
     {"WEFT_SPIN_TIME", duration, "50us",
      "How long a wait polls before it sleeps.",
      nullptr, 0, 10 * second},

@@ -1,5 +1,7 @@
 libinternal_la_SOURCES += \
 	%D%/context.cpp %D%/context.hpp \
 	%D%/endpoint.hpp \
+	%D%/sharing.cpp %D%/sharing.hpp \
 	%D%/sleeper.cpp %D%/sleeper.hpp \
-	%D%/worker.cpp %D%/worker.hpp
+	%D%/worker.cpp %D%/worker.hpp \
+	%D%/worker_lock.hpp

@@ -79,10 +79,27 @@ Result<Worker*> Context::create_worker(const weft_worker_params& params) {
     return worker;
 }
 
-void Context::destroy_worker(Worker& worker) {
+Status Context::destroy_worker(Worker& worker) {
+    WEFT_TRY(worker.check_unused());
     std::unique_lock lock(mutex_);
     const auto last_owner = workers_.extract(&worker);
     lock.unlock();
+    return {};
+}
+
+Status Context::check_unused() {
+    std::vector<Worker*> all;
+    {
+        // Not held while a worker's lock is taken, since its handlers may create workers.
+        const std::lock_guard lock(mutex_);
+        for (const auto& entry : workers_) {
+            all.push_back(entry.second.get());
+        }
+    }
+    for (Worker* worker : all) {
+        WEFT_TRY(worker->check_unused());
+    }
+    return {};
 }
 
 void Context::deregister(Region& region, std::function<void()> done, std::uint64_t why) {

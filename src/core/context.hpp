@@ -29,7 +29,9 @@ public:
     [[nodiscard]] RegionTable& regions() { return *regions_; }
 
     Result<Worker*> create_worker(const weft_worker_params& params);
-    void destroy_worker(Worker& worker);
+    Status destroy_worker(Worker& worker);
+    /// `Worker::check_unused` for them all.
+    Status check_unused();
 
     /// Calls `done`, on this thread or the service thread, when the memory may be freed.
     void deregister(Region& region, std::function<void()> done,

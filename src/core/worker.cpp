@@ -26,7 +26,7 @@ Result<std::unique_ptr<Worker>> Worker::create(Context& context, const Commons& 
     WEFT_TRY(sleeper.status());
     std::unique_ptr<Worker> worker(
         new Worker(context, commons, index, params, std::move(*wakeup), std::move(*sleeper)));
-    WEFT_TRY(worker->open());
+    WEFT_TRY(worker->open(params.flags));
     return worker;
 }
 
@@ -39,7 +39,7 @@ Worker::Worker(Context& context, const Commons& commons, std::uint32_t index,
                    (params.flags & WEFT_WORKER_PEER_EVENTS) != 0),
       rma_(engine_, connections_, inbound_, own_cq()) {}
 
-Status Worker::open() {
+Status Worker::open(std::uint32_t flags) {
     WEFT_TRY(sleeper_.add(mailbox_->wakeup().fd()));
     WorkerPort port{engine_.worker_index, mailbox_, {}};
     for (const OpenIface& opened : engine_.ifaces) {
@@ -57,10 +57,37 @@ Status Worker::open() {
     }
     engine_.service.attach(std::move(port));
     attached_ = true;
+
+    const bool background =
+        (flags & WEFT_WORKER_PROGRESS_THREAD) != 0 || engine_.settings["WEFT_PROGRESS"].number != 0;
+    if (background || (flags & WEFT_WORKER_THREAD_SAFE) != 0) {
+        Result<std::unique_ptr<Sharing>> sharing =
+            Sharing::create(*this, sleeper_.fd(), spin_time_);
+        WEFT_TRY(sharing.status());
+        sharing_ = std::move(*sharing);
+    }
+    return background ? sharing_->start_background() : Status();
+}
+
+Status Worker::check_unused() {
+    std::optional<Sharing::Turn> turn;
+    if (sharing_ != nullptr) {
+        turn.emplace(*sharing_, false);
+    }
+    if (engine_.in_handler) {
+        return Status::error(WEFT_ERR_BUSY, "a worker cannot be destroyed from its own handler");
+    }
+    if (sharing_ != nullptr && sharing_->is_waited_on(nullptr)) {
+        return Status::error(WEFT_ERR_BUSY, "another thread is waiting on the worker: end its wait "
+                                            "with weft_worker_wake first");
+    }
     return {};
 }
 
 Worker::~Worker() {
+    if (sharing_ != nullptr) {
+        sharing_->stop_background();
+    }
     if (attached_) {
         progress(); // Sends what is owed, such as the answer to a put that the user has seen land.
         engine_.service.detach(engine_.worker_index);
@@ -111,6 +138,11 @@ Status Worker::destroy_cq(CompletionQueue& cq) {
     }
     if (cq.is_in_use()) {
         return Status::error(WEFT_ERR_BUSY, "an endpoint or a pending operation names this queue");
+    }
+    if (engine_.in_handler || (sharing_ != nullptr && sharing_->is_waited_on(&cq))) {
+        return Status::error(WEFT_ERR_BUSY, engine_.in_handler
+                                                ? "a queue cannot be destroyed from a handler"
+                                                : "another thread is waiting on this queue");
     }
     cqs_.remove_if([&](const CompletionQueue& other) { return &other == &cq; });
     return {};
@@ -165,6 +197,9 @@ bool Worker::has_entries() const {
 }
 
 bool Worker::wait(const CompletionQueue* cq, int timeout_ms) {
+    if (sharing_ != nullptr) {
+        return sharing_->wait(cq, timeout_ms);
+    }
     constexpr unsigned polls_between_clocks = 16;
     Instant deadline = never;
     Instant sleep_at = never;
@@ -211,7 +246,15 @@ Duration Worker::prepare_to_sleep() {
     return allowed;
 }
 
+bool Worker::arm_sources() {
+    const Duration allowed = prepare_to_sleep();
+    return allowed > Duration::zero() && sleeper_.set_alarm(allowed).ok();
+}
+
 Status Worker::arm() {
+    if (sharing_ != nullptr) {
+        return sharing_->arm();
+    }
     if (progress() > 0 || has_entries() || woken_.exchange(false)) {
         return Status::again();
     }
@@ -220,6 +263,10 @@ Status Worker::arm() {
 }
 
 void Worker::wake() {
+    if (sharing_ != nullptr) {
+        sharing_->wake();
+        return;
+    }
     woken_ = true;
     mailbox_->wakeup().signal();
 }

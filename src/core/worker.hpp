@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/endpoint.hpp"
+#include "core/sharing.hpp"
 #include "core/sleeper.hpp"
 #include "protocol/rma/rma.hpp"
 
@@ -24,6 +25,8 @@ public:
     [[nodiscard]] PeerTable& peers() { return connections_.peers(); }
     [[nodiscard]] CompletionQueue& own_cq() { return cqs_.front(); }
     [[nodiscard]] PackedAddress address() const;
+    /// Null unless it is thread-safe. Then all else that changes is used only in a `Sharing::Turn`.
+    [[nodiscard]] Sharing* sharing() const { return sharing_.get(); }
 
     CompletionQueue& create_cq(std::size_t capacity) { return cqs_.emplace_back(*this, capacity); }
     Status destroy_cq(CompletionQueue& cq);
@@ -52,29 +55,43 @@ public:
         for (Iface* iface : gathering_) {
             iface->push();
         }
+        work_done_ += work;
+        ++polls_;
         return work;
     }
+
+    /// Both count from the worker's start.
+    [[nodiscard]] std::uint64_t work_done() const { return work_done_; }
+    [[nodiscard]] std::uint64_t polls() const { return polls_; }
+    [[nodiscard]] bool has_entries() const;
+
+    /// Why it must not be destroyed just now, or success. It takes its own turn.
+    Status check_unused();
 
     /// Makes progress until `cq` has an entry or, without one, until there has been work or any
     /// queue has an entry. Returns whether that is why it stopped.
     bool wait(const CompletionQueue* cq, int timeout_ms);
 
-    [[nodiscard]] int fd() const { return sleeper_.fd(); }
+    [[nodiscard]] int fd() const { return sharing_ != nullptr ? sharing_->fd() : sleeper_.fd(); }
     Status arm();
+    /// Has the sleeper become readable when there is work. False if there may be some already.
+    bool arm_sources();
     /// For any thread.
     void wake();
 
 private:
     Worker(Context& context, const Commons& commons, std::uint32_t index,
            const weft_worker_params& params, Wakeup wakeup, Sleeper sleeper);
-    Status open();
+    Status open(std::uint32_t flags);
     void settle();
 
     unsigned read_mail();
-    [[nodiscard]] bool has_entries() const;
     Duration prepare_to_sleep();
 
     Context& context_;
+    std::unique_ptr<Sharing> sharing_;
+    std::uint64_t work_done_ = 0;
+    std::uint64_t polls_ = 0;
     std::shared_ptr<Mailbox> mailbox_;
     Sleeper sleeper_;
     std::atomic<bool> woken_{false};

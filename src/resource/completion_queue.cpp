@@ -7,8 +7,6 @@ namespace weft {
 namespace {
 
 constexpr std::size_t first_ring_size = 64;
-/// Messages outlive their promise by this many, in case threads share the queue.
-constexpr std::size_t messages_kept = 256;
 
 } // namespace
 
@@ -41,13 +39,13 @@ void CompletionQueue::add_failure(weft_completion entry, Status why) {
 
 std::size_t CompletionQueue::read_slowly(std::byte* entries, std::size_t count,
                                          std::size_t entry_size) {
-    while (read_failures_.size() > messages_kept) {
-        read_failures_.pop_front();
-    }
+    std::vector<Status>& kept = read_failures_[std::this_thread::get_id()];
+    kept.clear();
+    kept.reserve(std::min(count, failures_.size())); // So that no entry is lost half way.
     for (std::size_t index = 0; index < count; ++index, ++head_) {
         const weft_completion& entry = ring_[head_ & mask_];
         if (!failures_.empty() && entry.message == failures_.front().message()) {
-            read_failures_.push_back(std::move(failures_.front()));
+            kept.push_back(std::move(failures_.front()));
             failures_.pop_front();
         }
         std::byte* out = entries + index * entry_size;

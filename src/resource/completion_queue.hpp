@@ -9,6 +9,8 @@
 
 #include <atomic>
 #include <deque>
+#include <map>
+#include <thread>
 #include <vector>
 
 namespace weft {
@@ -68,9 +70,9 @@ private:
     std::size_t head_ = 0;
     std::size_t tail_ = 0;
     std::size_t reserved_ = 0;
-    /// These own the messages of the unread entries, and of those read lately.
+    /// These own the messages of the unread entries, and of those that each thread read last.
     std::deque<Status> failures_;
-    std::deque<Status> read_failures_;
+    std::map<std::thread::id, std::vector<Status>> read_failures_;
 };
 
 /// How the end of one operation is to be reported.
