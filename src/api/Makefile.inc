@@ -4,6 +4,7 @@ libweft_la_SOURCES = \
 	%D%/entry.cpp %D%/entry.hpp \
 	%D%/inspect.cpp \
 	%D%/memory.cpp \
+	%D%/message.cpp \
 	%D%/options.cpp %D%/options.hpp \
 	%D%/rma.cpp \
 	%D%/topology.cpp \

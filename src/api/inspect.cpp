@@ -1,6 +1,7 @@
 // The C entry points of weft/inspect.h.
 #include "api/options.hpp"
 #include "core/context.hpp"
+#include "protocol/message/messages.hpp"
 
 #include <array>
 
@@ -23,6 +24,9 @@ Result<std::unique_ptr<Explanation>> explain(PeerHandle& endpoint,
     const Result<MemoryInfo> local = local_memory(endpoint.worker, params);
     WEFT_TRY(local.status());
     WEFT_TRY(stated_memory(params.remote_memory, 0, WEFT_MEMORY_HOST).status());
+    if (params.op == WEFT_OP_SEND || params.op == WEFT_OP_AM) {
+        return endpoint.worker.messages().sender.explain(endpoint.peer, *local, params);
+    }
     if (params.op != 0 && params.op != WEFT_OP_PUT && params.op != WEFT_OP_GET &&
         params.op != WEFT_OP_ATOMIC) {
         const char* name = weft_op_name(params.op);

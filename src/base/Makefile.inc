@@ -1,5 +1,7 @@
 libinternal_la_SOURCES += \
+	%D%/block_pool.hpp \
 	%D%/clock.hpp \
+	%D%/copy.hpp \
 	%D%/handle.hpp \
 	%D%/list.hpp \
 	%D%/log.cpp %D%/log.hpp \

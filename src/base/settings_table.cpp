@@ -44,6 +44,25 @@ constexpr std::array table = std::to_array<SettingSpec>({
     {"WEFT_MAX_OPERATIONS", number, "65536",
      "Operations that a worker keeps in flight before posting returns WEFT_AGAIN.",
      nullptr, 1},
+    {"WEFT_RNDV_THRESHOLD", size, "auto",
+     "Messages of this length or more wait for their receive, and then move without a copy where "
+     "a transport can read or write. Shorter ones are sent at once.",
+     "auto"},
+    {"WEFT_RNDV_PROTOCOL", choice, "auto",
+     "Who moves a message that has waited for its receive, where that way works: the receiver "
+     "reads, the sender writes, each does half, or it is streamed in fragments. Set it on both "
+     "sides.",
+     "auto|read|write|halves|stream"},
+    {"WEFT_RUNT_SIZE", size, "auto",
+     "How much of a message that waits for its receive is sent at once all the same. auto is what "
+     "a network carries in one round trip, and nothing within a host.",
+     "auto"},
+    {"WEFT_UNEXPECTED_BUDGET", size, "64MiB",
+     "Memory in which a worker keeps the payloads of messages that have no receive yet. Past it, "
+     "and about 1 MiB for each sender, sends wait for their receives."},
+    {"WEFT_UNEXPECTED_LIMIT", number, "1000000",
+     "Messages without a receive that a worker keeps track of. Past it, and 8,192 for each "
+     "sender, later sends queue at the sender."},
     {"WEFT_PIN_REGIONS", flag, "yes",
      "Pin a host region, or a peer's shared one, when a GPU first copies to or from it. It stays "
      "pinned until it is deregistered."},

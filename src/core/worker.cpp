@@ -1,6 +1,7 @@
 #include "core/worker.hpp"
 
 #include "core/context.hpp"
+#include "protocol/message/messages.hpp"
 #include "wireup/address.hpp"
 
 namespace weft {
@@ -37,7 +38,8 @@ Worker::Worker(Context& context, const Commons& commons, std::uint32_t index,
       engine_(commons, index, mailbox_), inbound_(engine_),
       connections_(engine_, create_cq(params.cq_capacity),
                    (params.flags & WEFT_WORKER_PEER_EVENTS) != 0),
-      rma_(engine_, connections_, inbound_, own_cq()) {}
+      rma_(engine_, connections_, inbound_, own_cq()),
+      messages_(std::make_unique<Messages>(engine_, connections_)) {}
 
 Status Worker::open(std::uint32_t flags) {
     WEFT_TRY(sleeper_.add(mailbox_->wakeup().fd()));
@@ -88,6 +90,7 @@ Worker::~Worker() {
     if (sharing_ != nullptr) {
         sharing_->stop_background();
     }
+    messages_->receiver.active().remove_all_handlers();
     if (attached_) {
         progress(); // Sends what is owed, such as the answer to a put that the user has seen land.
         engine_.service.detach(engine_.worker_index);

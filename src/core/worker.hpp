@@ -11,6 +11,7 @@
 namespace weft {
 
 class Context;
+class Messages;
 
 class Worker : public weft_worker {
 public:
@@ -22,6 +23,7 @@ public:
     [[nodiscard]] Context& context() const { return context_; }
     [[nodiscard]] Engine& engine() { return engine_; }
     [[nodiscard]] Rma& rma() { return rma_; }
+    [[nodiscard]] Messages& messages() { return *messages_; }
     [[nodiscard]] PeerTable& peers() { return connections_.peers(); }
     [[nodiscard]] CompletionQueue& own_cq() { return cqs_.front(); }
     [[nodiscard]] PackedAddress address() const;
@@ -51,6 +53,9 @@ public:
         }
         if (!engine_.attention.empty()) {
             work += connections_.attend();
+        }
+        if (!engine_.chores.is_idle()) [[unlikely]] {
+            work += engine_.chores.advance();
         }
         for (Iface* iface : gathering_) {
             iface->push();
@@ -105,6 +110,7 @@ private:
     Inbound inbound_;
     Connections connections_;
     Rma rma_;
+    std::unique_ptr<Messages> messages_;
     List<PeerHandle, PeerHandle> endpoints_; ///< It owns them.
 };
 

@@ -26,3 +26,5 @@ libinternal_la_SOURCES += \
 	%D%/rma/rma.cpp %D%/rma/rma.hpp \
 	%D%/rma/selection.cpp %D%/rma/selection.hpp \
 	%D%/rma/staged.cpp %D%/rma/staged.hpp
+
+include src/protocol/message/Makefile.inc

@@ -48,7 +48,6 @@ void Connections::deliver(mail::Lost& mail) {
     if (peer != nullptr && peer->attachment != nullptr) {
         engine_.log.write(WEFT_LOG_INFO, mail.why.message());
         Connection::of(*peer)->lose(std::move(mail.why));
-        peers_.forget_address(*peer);
     }
 }
 
@@ -59,14 +58,16 @@ unsigned Connections::attend() {
     while (Connection* connection = asking.pop_front()) {
         const State before = connection->state();
         work += connection->attend();
+        Peer& peer = connection->peer;
+        if (connection->state() >= State::lost && !peer.has_left_messages) {
+            peers_.forget_address(peer);
+        }
         if (before == State::closed || connection->state() != State::closed) {
             continue;
         }
         // Last, so that it comes after the entries of all its operations.
-        Peer& peer = connection->peer;
         announce(WEFT_OP_PEER_LOST, peer, connection->loss());
         all_.remove(*connection);
-        peers_.forget_address(peer);
         if (peer.handles == 0) {
             peers_.remove(peer);
         }

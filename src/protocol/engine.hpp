@@ -6,6 +6,7 @@
 #include "protocol/routes.hpp"
 #include "resource/completion_queue.hpp"
 #include "resource/region.hpp"
+#include "resource/request.hpp"
 #include "resource/staging_pool.hpp"
 #include "wireup/service.hpp"
 
@@ -102,6 +103,8 @@ public:
     };
     std::array<Handler, 256> handlers{};
     List<Connection, NeedsAttention> attention;
+    /// Work for the end of the next poll that belongs to no connection.
+    TaskQueue chores;
 
     const bool pin_regions;
     const std::size_t max_operations;

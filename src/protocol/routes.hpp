@@ -55,6 +55,8 @@ public:
         return path.troubled ? admit_troubled(route, path) : Status();
     }
 
+    [[nodiscard]] bool is_strict() const { return strict_; }
+
 private:
     Status admit_troubled(Route& route, Path& path);
 

@@ -96,12 +96,14 @@ struct Report {
     }
 
     /// These use up the operation's reservation.
-    void succeed() const {
+    void succeed() const { succeed(entry()); }
+
+    [[gnu::always_inline]] void succeed(const weft_completion& its_entry) const {
         count();
         if (silent) {
             cq->cancel_reservation();
         } else {
-            cq->add() = entry();
+            cq->add() = its_entry;
         }
     }
 

@@ -42,6 +42,8 @@ struct Peer {
     PackedAddress address{};
     /// The endpoints that lead here.
     std::uint32_t handles = 0;
+    /// It has been lost, and its address still leads here, so that they can be received.
+    bool has_left_messages = false;
 };
 
 class PeerTable : Immovable {

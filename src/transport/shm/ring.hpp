@@ -6,6 +6,7 @@
 // sides work out where a long payload lies, so a slot holds no offset that would need checking.
 #pragma once
 
+#include "base/copy.hpp"
 #include "base/system.hpp"
 
 #include <weft/transport.hpp>
@@ -64,27 +65,6 @@ struct Cursor {
         return std::exchange(data, data + size) % data_bytes;
     }
 };
-
-/// Copies up to 64 bytes without a call.
-inline void copy_short(std::byte* to, const std::byte* from, std::size_t length) {
-    const auto both_ends = [&]<std::size_t Size>() {
-        std::memcpy(to, from, Size);
-        std::memcpy(to + length - Size, from + length - Size, Size);
-    };
-    if (length >= 32) {
-        both_ends.operator()<32>();
-    } else if (length >= 16) {
-        both_ends.operator()<16>();
-    } else if (length >= 8) {
-        both_ends.operator()<8>();
-    } else if (length >= 4) {
-        both_ends.operator()<4>();
-    } else if (length >= 2) {
-        both_ends.operator()<2>();
-    } else if (length == 1) {
-        *to = *from;
-    }
-}
 
 class RingWriter {
 public:

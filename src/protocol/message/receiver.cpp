@@ -1,0 +1,153 @@
+// What the user asks of the receiver. receiver_wire.cpp has what the peers do.
+#include "protocol/message/receiver.hpp"
+
+#include "base/text.hpp"
+
+namespace weft::message {
+
+Status Receiver::receive_in_general(const Pattern& pattern, PieceArray pieces,
+                                    const weft_op_params& params, CompletionQueue& cq) {
+    if (cq.is_full()) {
+        return Status::again();
+    }
+    Space& space = spaces_[params.tag_space];
+    Receive& receive = receives_.take(deliveries_, receives_);
+    Status status = receive.open(pattern, pieces, params);
+    Arrival* arrival = space.unexpected.find(pattern);
+    if (status.ok() && arrival == nullptr && pattern.source != WEFT_ANY_PEER) {
+        status = watch(pattern.source);
+    }
+    if (status.ok()) {
+        status = receive.accept(params, cq);
+    }
+    if (!status.ok()) {
+        receives_.give_back(receive);
+        return status;
+    }
+
+    for (; arrival != nullptr; arrival = space.unexpected.find(pattern)) {
+        if (!receive.fits(arrival->length)) {
+            receive.close();
+            return {};
+        }
+        space.unexpected.remove(*arrival);
+        if (receive.ends_with(arrival->length)) {
+            hand_over(receive, *arrival);
+            return {};
+        }
+        receive.take(*arrival);
+    }
+    // A multi-receive may have taken the last that a lost peer had left.
+    if (Status watched = pattern.source == WEFT_ANY_PEER ? Status() : watch(pattern.source);
+        watched.ok()) {
+        space.posted.add(receive);
+    } else {
+        receive.close(std::move(watched));
+    }
+    return {};
+}
+
+/// Gives a receive, which is in no queue, its last message.
+void Receiver::hand_over(Receive& receive, Arrival& arrival) {
+    if (arrival.is_settled() && receive.is_plain_for(arrival.length)) {
+        tools_.counter(Tally::received_eager, arrival.from->slot).add(1, arrival.length);
+        receive.take_at_once(arrival.source, arrival.label,
+                             {arrival.payload.bytes.get(), arrival.length});
+        store_.release(arrival);
+        return;
+    }
+    receive.take(arrival);
+    receive.close();
+}
+
+Status Receiver::begin_to_watch(weft_peer_id id) {
+    Peer* peer = tools_.connections.peers().find(id);
+    if (peer == nullptr) {
+        return Status::error(WEFT_ERR_PEER_LOST, "this worker knows no peer ", format_hex(id),
+                             ": it has been lost and has no endpoint, or the id is another's");
+    }
+    Connection& connection = tools_.connections.use(*peer);
+    // While it drains, the message may yet come.
+    if (connection.state() == Connection::State::lost ||
+        connection.state() == Connection::State::closed) {
+        return connection.loss();
+    }
+    store_.source(connection);
+    return {};
+}
+
+Status Receiver::cancel(void* context) {
+    for (Space& space : spaces_) {
+        const auto& posted = space.posted.all();
+        for (Receive* receive = posted.front(); receive != nullptr;
+             receive = posted.next(*receive)) {
+            if (receive->context() == context) {
+                space.posted.remove(*receive);
+                receive->close(Status::error(WEFT_ERR_CANCELED, "the receive has been canceled"));
+                return {};
+            }
+        }
+    }
+    return Status::error(WEFT_ERR_NOT_FOUND, "no receive with this context waits for a message");
+}
+
+bool Receiver::peek(std::uint32_t space, const Pattern& pattern, bool claim,
+                    weft_message_info& info) {
+    Arrival* arrival = spaces_[space].unexpected.find(pattern);
+    if (arrival == nullptr) {
+        return false;
+    }
+    const bool immediate = (arrival->label.flags & has_immediate) != 0;
+    info = {arrival->source,
+            arrival->tag,
+            arrival->length,
+            arrival->label.immediate,
+            claim ? claims_.add(*arrival) : 0,
+            immediate ? std::uint32_t{WEFT_ENTRY_IMMEDIATE} : 0,
+            0};
+    if (claim) {
+        spaces_[space].unexpected.remove(*arrival);
+    }
+    return true;
+}
+
+Result<Arrival*> Receiver::find_claim(weft_claim claim) {
+    if (Arrival* arrival = claims_.find(claim)) {
+        return arrival;
+    }
+    return Status::error(WEFT_ERR_NOT_FOUND, "claim ", format_hex(claim),
+                         " is not this worker's, or its message has been received or discarded");
+}
+
+Status Receiver::receive_claimed(weft_claim claim, PieceArray pieces, const weft_op_params& params,
+                                 CompletionQueue& cq) {
+    const Result<Arrival*> arrival = find_claim(claim);
+    WEFT_TRY(arrival.status());
+    // A handler cannot poll, so it is not told to.
+    if (cq.is_full() && !tools_.engine.in_handler) {
+        return Status::again();
+    }
+    Receive& receive = receives_.take(deliveries_, receives_);
+    Status status =
+        receive.open({(*arrival)->source, (*arrival)->tag, WEFT_EXACT_TAG}, pieces, params);
+    if (status.ok()) {
+        status = receive.accept(params, cq);
+    }
+    if (!status.ok()) {
+        receives_.give_back(receive);
+        return status;
+    }
+    claims_.remove(claim);
+    hand_over(receive, **arrival);
+    return {};
+}
+
+Status Receiver::discard(weft_claim claim) {
+    const Result<Arrival*> arrival = find_claim(claim);
+    WEFT_TRY(arrival.status());
+    claims_.remove(claim);
+    deliveries_.discard(**arrival);
+    return {};
+}
+
+} // namespace weft::message
