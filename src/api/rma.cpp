@@ -21,12 +21,23 @@ transfer(const char* call, weft_ep* ep, const weft_segment& segment, const weft_
         });
 }
 
+Status check_segments(SegmentArray segments) {
+    WEFT_TRY(check_array(segments.data, segments.count, segments.stride, sizeof(weft_segment)));
+    // A later release's segments may ask for what this one cannot do.
+    for (std::size_t index = 0; segments.stride > sizeof(weft_segment) && index < segments.count;
+         ++index) {
+        weft_segment known;
+        WEFT_TRY(read_struct(segments.data + index * segments.stride, segments.stride, &known,
+                             sizeof known));
+    }
+    return {};
+}
+
 weft_status transfer_batch(const char* call, Direction direction, weft_ep* ep,
                            SegmentArray segments, const weft_op_params* params) {
     return post(call, ep, params, transfer_flags,
                 [&](PeerHandle& endpoint, const Options& options) {
-                    WEFT_TRY(check_array(segments.data, segments.count, segments.stride,
-                                         sizeof(weft_segment)));
+                    WEFT_TRY(check_segments(segments));
                     return endpoint.worker.rma().transfer_batch(endpoint.peer, direction, segments,
                                                                 options.params(), options.cq());
                 });
