@@ -8,6 +8,7 @@
 #include "cuda/gpu.hpp"
 #include "support/rank.hpp"
 
+#include <map>
 #include <span>
 
 namespace weft::test {
@@ -16,22 +17,36 @@ inline constexpr std::span<const weft_memory_kind> gpu_kinds = std::span(all_kin
 
 using Scenario = void (*)(Rank&, weft_memory_kind);
 
-/// Registers `name` for host and shared memory, and `gpu_name` for the rest, on two ranks.
-inline bool add_for_each_kind(const std::string& name, Scenario scenario) {
-    const auto run = [scenario](std::span<const weft_memory_kind> kinds) {
-        run_ranks(2, [&](Rank& rank) {
+using Scenarios = std::vector<std::pair<std::string, Scenario>>;
+
+inline void run_scenarios(const Scenarios& scenarios, std::span<const weft_memory_kind> kinds) {
+    run_processes(2, [&](Process& process) {
+        for (const auto& [name, scenario] : scenarios) {
+            Rank rank(process);
             for (const weft_memory_kind kind : kinds) {
-                set_subject(std::string(weft_memory_kind_name(kind)) + " memory");
+                set_subject(name + " in " + weft_memory_kind_name(kind) + " memory");
                 scenario(rank, kind);
                 rank.barrier();
             }
-        });
-    };
-    add_test(name, [run] { run(plain_kinds); });
-    return add_test("gpu_" + name, [run] {
-        need_gpus();
-        run(gpu_kinds);
+        }
     });
+}
+
+/// Registers the test `name` for host and shared memory, on two ranks. For the other kinds, all the
+/// scenarios of TOPIC_test.cpp make up the one test "gpu_TOPIC_scenarios".
+inline bool add_for_each_kind(const std::string& name, Scenario scenario, std::string file) {
+    static std::map<std::string, Scenarios> by_topic;
+    file.erase(0, file.rfind('/') + 1);
+    const std::string topic = file.substr(0, file.rfind('_'));
+    by_topic[topic].emplace_back(name, scenario);
+    if (by_topic[topic].size() == 1) {
+        const auto run_on_gpu = [topic] {
+            need_gpus();
+            run_scenarios(by_topic[topic], gpu_kinds);
+        };
+        add_test("gpu_" + topic + "_scenarios", run_on_gpu, 4 * default_seconds);
+    }
+    return add_test(name, [=] { run_scenarios({{name, scenario}}, plain_kinds); });
 }
 
 /// A number as an operation's context, and back.
@@ -70,7 +85,8 @@ inline void round_trip(Side& side, weft_ep* ep, weft_key key, std::size_t length
 
 } // namespace weft::test
 
-#define WEFT_TEST_EACH_KIND(name)                                                             \
-    static void scenario_##name(::weft::test::Rank& rank, weft_memory_kind kind);             \
-    static const bool added_##name = ::weft::test::add_for_each_kind(#name, scenario_##name); \
+#define WEFT_TEST_EACH_KIND(name)                                                 \
+    static void scenario_##name(::weft::test::Rank& rank, weft_memory_kind kind); \
+    static const bool added_##name =                                              \
+        ::weft::test::add_for_each_kind(#name, scenario_##name, __FILE__);        \
     static void scenario_##name(::weft::test::Rank& rank, weft_memory_kind kind)

@@ -10,3 +10,5 @@ test_libsupport_la_CPPFLAGS = $(TEST_CPPFLAGS)
 test_libsupport_la_CXXFLAGS = $(TEST_CXXFLAGS)
 
 API_TEST_LIBS = test/libsupport.la test/libgpu.la test/libharness.la libweft.la
+
+EXTRA_DIST += %D%/with-double.sh

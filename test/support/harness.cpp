@@ -27,6 +27,11 @@ std::vector<Test>& tests() {
     return all;
 }
 
+std::vector<std::function<void()>>& late_additions() {
+    static std::vector<std::function<void()>> all;
+    return all;
+}
+
 /// In shared memory, since Check itself knows no skips and keeps only the last word of a test that
 /// has several processes.
 struct Notes {
@@ -90,6 +95,9 @@ int run_all(std::vector<std::string> patterns) {
     notes = static_cast<Notes*>(
         mmap(nullptr, sizeof(Notes), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
     std::setvbuf(stdout, nullptr, _IOLBF, 0);
+    for (const auto& add : late_additions()) {
+        add();
+    }
     int count = 0;
     int failed = 0;
     for (std::size_t index = 0; index < tests().size(); ++index) {
@@ -122,6 +130,11 @@ int run_all(std::vector<std::string> patterns) {
 
 bool add_test(std::string name, std::function<void()> body, int seconds) {
     tests().push_back({std::move(name), std::move(body), seconds});
+    return true;
+}
+
+bool add_tests_later(std::function<void()> add) {
+    late_additions().push_back(std::move(add));
     return true;
 }
 

@@ -18,6 +18,9 @@ inline constexpr int default_seconds = 30;
 /// Registers a test. Call it from a static initialiser; it returns true to make that easy.
 bool add_test(std::string name, std::function<void()> body, int seconds = default_seconds);
 
+/// For tests that only the code under test can list: `add` runs once main has begun.
+bool add_tests_later(std::function<void()> add);
+
 /// What `skip` throws.
 struct Skipped {
     std::string reason;

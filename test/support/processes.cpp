@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -306,6 +307,34 @@ void run_in_child(const std::function<void()>& part, Where where) {
     if (status != 0) {
         where.blame("the child " + describe_end(status));
     }
+}
+
+void enter_new_namespaces(int flags) {
+    const std::array<std::pair<const char*, std::string>, 3> identity = {{
+        {"/proc/self/setgroups", "deny"},
+        {"/proc/self/uid_map", "0 " + show(geteuid()) + " 1"},
+        {"/proc/self/gid_map", "0 " + show(getegid()) + " 1"},
+    }};
+    if (unshare(CLONE_NEWUSER | flags) != 0) {
+        skip(std::string("cannot make namespaces: ") + std::strerror(errno));
+    }
+    for (const auto& [file, line] : identity) {
+        if (!(std::ofstream(file) << line << std::flush)) {
+            skip(std::string("cannot write ") + file);
+        }
+    }
+}
+
+void mount_own_shm(std::size_t bytes) {
+    if (!processes_share_host()) {
+        skip("a new user namespace could not enter the network namespaces");
+    }
+    enter_new_namespaces(CLONE_NEWNS);
+    if (mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0 ||
+        mount("none", "/dev/shm", "tmpfs", 0, ("size=" + show(bytes)).c_str()) != 0) {
+        skip(std::string("cannot mount /dev/shm: ") + std::strerror(errno));
+    }
+    setenv("TMPDIR", "/dev/shm", 1);
 }
 
 std::size_t open_descriptors() {

@@ -95,6 +95,13 @@ void run_processes(int count, const std::function<void(Process&)>& part, Where w
 /// Runs `part` in a child of this process, whatever state that is in, and waits for its success.
 void run_in_child(const std::function<void()>& part, Where where = {});
 
+/// Moves this process, or for a PID namespace its children, into new namespaces (CLONE_NEW*),
+/// within a new user namespace. Skips the test where the system does not allow that.
+void enter_new_namespaces(int flags);
+
+/// Gives this process and its children an empty /dev/shm of their own, which is also their TMPDIR.
+void mount_own_shm(std::size_t bytes);
+
 /// How many descriptors, mappings and threads this process has, and its resident memory.
 std::size_t open_descriptors();
 std::size_t memory_mappings();
