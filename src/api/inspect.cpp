@@ -74,6 +74,24 @@ int weft_context_transports(weft_context* context, weft_transport_info* transpor
     });
 }
 
+int weft_context_hardware_counters(weft_context* context, weft_hardware_counter* counters,
+                                   size_t capacity, size_t element_size) {
+    return enter_counting(__func__, [&](std::size_t& count) -> Status {
+        WEFT_TRY(check(context));
+        std::vector<weft_hardware_counter> all;
+        for (const TransportSlot& slot : static_cast<Context*>(context)->transports().slots()) {
+            if (slot.domain == nullptr) {
+                continue;
+            }
+            for (const auto& [name, value] : slot.component->hardware_counters(slot.device)) {
+                all.push_back({slot.transport.c_str(), slot.device.c_str(), {}, value});
+                name.copy(all.back().name, sizeof all.back().name - 1);
+            }
+        }
+        return list<weft_hardware_counter>(all, counters, capacity, element_size, count);
+    });
+}
+
 weft_status weft_ep_explain(weft_ep* ep, const weft_explain_params* given,
                             weft_explanation** explanation) {
     return post(__func__, ep, nullptr, 0,

@@ -84,7 +84,7 @@ weft_status weft_region_register(weft_context* context, void* address, size_t le
         weft_region_params params{};
         WEFT_TRY(read_params(given,
                              WEFT_REGION_READ | WEFT_REGION_WRITE | WEFT_REGION_VIRTUAL_ADDRESSES |
-                                 WEFT_REGION_POLLED,
+                                 WEFT_REGION_POLLED | WEFT_REGION_ADAPTER_ATOMICS,
                              params));
         const Result<Region*> made =
             static_cast<Context*>(context)->regions().add(address, length, params.flags);

@@ -23,6 +23,13 @@ constexpr std::array table = std::to_array<SettingSpec>({
      "The greatest distance at which two GPUs reach each other's memory directly. Farther ones "
      "are staged through the host. weft-info --topology shows the distances.",
      "LOC|NVL|PIX|PXB|PHB|SYS"},
+    {"WEFT_GDR_LEVEL", choice, "PXB",
+     "The greatest distance at which a network adapter reaches a GPU's memory directly. Farther "
+     "ones are staged through the host; LOC turns it off.",
+     "LOC|NVL|PIX|PXB|PHB|SYS"},
+    {"WEFT_MAX_RAILS", number, "4",
+     "The adapters over which one large transfer is striped.",
+     nullptr, 1, 8},
     {"WEFT_TOPOLOGY_FILE", text, "",
      "An hwloc XML file to use in place of this machine's topology."},
     {"WEFT_LOG", choice, "warn",

@@ -37,6 +37,8 @@ public:
     void deregister(Region& region, std::function<void()> done,
                     std::uint64_t why = GateWords::withdrawn);
 
+    [[nodiscard]] const Transports& transports() const { return transports_; }
+
     /// What weft_context_transports lists. The first call asks each transport, which may be slow.
     const std::vector<weft_transport_info>& describe_transports();
 

@@ -38,6 +38,7 @@ public:
 
     /// Null if there can be no GPU memory in this process; then `no_gpu` says why.
     [[nodiscard]] MemoryProvider* gpu() const { return no_gpu_.ok() ? provider_ : nullptr; }
+    MemoryProvider* gpu() override { return std::as_const(*this).gpu(); }
     [[nodiscard]] const Status& no_gpu() const { return no_gpu_; }
 
     [[nodiscard]] std::vector<GpuSurvey> survey() const;

@@ -48,6 +48,17 @@ typedef struct weft_transport_info {
 WEFT_API int weft_context_transports(weft_context* context, weft_transport_info* transports,
                                      size_t capacity, size_t element_size);
 
+typedef struct weft_hardware_counter {
+    const char* transport;
+    const char* device;
+    char name[64];
+    uint64_t value;
+} weft_hardware_counter;
+
+/** What the devices themselves have counted, for all processes of the host, as it stands now. */
+WEFT_API int weft_context_hardware_counters(weft_context* context, weft_hardware_counter* counters,
+                                            size_t capacity, size_t element_size);
+
 /* ---- Explanation -------------------------------------------------------------------------- */
 
 typedef struct weft_explanation weft_explanation;

@@ -251,7 +251,11 @@ enum {
     WEFT_REGION_VIRTUAL_ADDRESSES = 1 << 2,
     /** The owner polls its workers all the time, so a path that needs this may be chosen for its
      *  speed. Otherwise such a path is used only where there is no direct one. */
-    WEFT_REGION_POLLED = 1 << 3
+    WEFT_REGION_POLLED = 1 << 3,
+    /** Atomics on this host region are done by the context's first adapter that has them, so remote
+     *  peers need no polling for them, and all others pay a trip through that adapter. Without such
+     *  an adapter the flag does nothing. */
+    WEFT_REGION_ADAPTER_ATOMICS = 1 << 4
 };
 
 typedef struct weft_region_params {

@@ -20,7 +20,9 @@
 #include <cstdint>
 #include <limits>
 #include <memory>
+#include <optional>
 #include <span>
+#include <string>
 
 namespace weft {
 
@@ -36,6 +38,10 @@ inline constexpr Operations can_map = 1U << 3;
 inline constexpr Operations can_lend = 1U << 4;
 /// `Endpoint::send_bulk`.
 inline constexpr Operations can_bulk = 1U << 5;
+/// `Endpoint::atomic`.
+inline constexpr Operations can_atomic = 1U << 6;
+/// `Transfer::immediate`.
+inline constexpr Operations can_notify = 1U << 7;
 
 inline constexpr std::size_t max_message_header = 56;
 
@@ -52,6 +58,13 @@ struct Capabilities {
     /// Its endpoints talk over a `Stream`, which wire-up makes only for a peer that no other
     /// transport's messages reach.
     bool needs_stream = false;
+    /// A network adapter. Its local buffers move faster if they are registered, large transfers are
+    /// striped over the adapters of one transport, and it reaches a GPU within WEFT_GDR_LEVEL only.
+    bool is_adapter = false;
+    /// Of an adapter on the PCI bus.
+    std::string bus_id;
+    /// With `can_atomic`: its atomics are atomic with the processor's and with other adapters'.
+    bool atomics_are_global = false;
     /// Of one message; at least 1 KiB.
     std::size_t max_payload = 0;
     /// Typical costs. `Iface::estimate` may know better for a given pair of buffers.
@@ -68,6 +81,8 @@ struct MemoryRange {
     /// For shared memory: the file behind it, and where in that file `address` lies.
     int file = -1;
     std::uint64_t file_offset = 0;
+    /// False for a range that only this process's transfers use, as their local buffer.
+    bool readable = true;
 };
 
 /// What is known of a peer that has proved its identity.
@@ -119,12 +134,22 @@ struct Transfer {
     Gate* gate = nullptr;
     /// More transfers follow at once, so this one may wait for the next call or `progress`.
     bool more = false;
+    /// For an adapter: this domain's registration around all the local buffers, which it can read
+    /// and write. Without one, it copies short ones and registers the others for this transfer.
+    Registration* registration = nullptr;
+    /// With `can_notify`, for a put of one segment: the peer's sink hears it once the data is
+    /// there.
+    std::optional<std::uint32_t> immediate{};
 };
 
 /// Describes a buffer to the peer for one operation, within a message.
 struct Loan {
     std::uint32_t length = 0;
     std::array<std::byte, 156> bytes;
+    /// Given to `lend`, if this domain has a registration around the buffer that peers may use.
+    Registration* registration = nullptr;
+    /// Set by `lend` to what it has registered, which is destroyed when the loan ends.
+    std::unique_ptr<Registration> hold;
 
     [[nodiscard]] Bytes view() const { return {bytes.data(), length}; }
 };
@@ -172,6 +197,8 @@ public:
     /// Called again and again, with the same header, until the payload has been read to its end.
     /// It reads what it can; false means that it has stopped for want of room. It may send.
     virtual bool receive_bulk(std::uint8_t type, Bytes header, Payload& payload) = 0;
+    /// A put with `Transfer::immediate` has landed. It is in no order with messages.
+    virtual void notified(std::uint32_t /*immediate*/, std::uint64_t /*length*/) {}
     /// The path has broken, or the peer sent nonsense. Nothing more comes.
     virtual void broken(Status why) = 0;
 
@@ -214,6 +241,14 @@ public:
     /// A put is complete when its data is visible at the target.
     virtual Status transfer(Direction /*direction*/, const Transfer& /*transfer*/,
                             Completion& /*completion*/) {
+        return unsupported();
+    }
+
+    /// A 64-bit add or compare-swap on an aligned word of host memory, from inside the gate.
+    /// `old_value` is plain host memory, and is filled before completion.
+    virtual Status atomic(RemoteMemory& /*remote*/, std::uint64_t /*offset*/,
+                          const Atomic& /*atomic*/, std::uint64_t& /*old_value*/,
+                          Completion& /*completion*/) {
         return unsupported();
     }
 
@@ -304,8 +339,10 @@ public:
     /// `copier` is the worker's, which outlives the iface; null if there is no GPU driver.
     virtual Result<std::unique_ptr<Iface>> open_iface(Copier* copier) = 0;
 
-    /// Called when a peer first looks up a range of one of the `remote_kinds`. An error here, in
-    /// `export_to` or in `import_memory` is an obstruction: its text should name the remedy.
+    /// Called when a peer first looks up a range of one of the `remote_kinds`, or an adapter first
+    /// uses it as a local buffer. An error here, in `export_to` or in `import_memory` is an
+    /// obstruction: its text should name the remedy. Once the result has been destroyed, no peer's
+    /// access lands.
     virtual Result<std::unique_ptr<Registration>> register_memory(const MemoryRange& range) = 0;
 
     /// On the service thread. What is slow, or depends on the local buffer, waits for `prepare`.

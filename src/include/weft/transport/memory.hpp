@@ -178,8 +178,28 @@ public:
 
     virtual Result<GpuUuid> uuid(int device) = 0;
 
+    /// Where the GPU is on the PCI bus.
+    virtual Result<std::string> bus_id(int /*device*/) { return no_adapters(); }
+
+    /// Readies GPU memory for an adapter to register. With `dmabuf` it also exports the range,
+    /// whose ends are then multiples of the host's page size, and returns the caller's descriptor;
+    /// else -1.
+    virtual Result<int> open_to_adapter(std::byte* /*address*/, std::size_t /*length*/,
+                                        MemoryInfo /*memory*/, bool /*dmabuf*/) {
+        return no_adapters();
+    }
+
+    /// Makes what adapters have written to the GPU visible to its kernels. Cheap where the hardware
+    /// sees to that.
+    virtual Status flush_adapter_writes(int /*device*/) { return no_adapters(); }
+
     /// Every GPU of the machine, visible to this process or not, for the topology.
     virtual std::vector<GpuSurvey> survey() = 0;
+
+private:
+    static Status no_adapters() {
+        return Status::error(WEFT_ERR_UNSUPPORTED, "adapters cannot reach this kind of GPU");
+    }
 };
 
 } // namespace weft

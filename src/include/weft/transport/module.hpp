@@ -48,6 +48,8 @@ public:
     [[nodiscard]] virtual const SettingValue& setting(std::string_view name) const = 0;
     virtual void log(weft_log_level level, std::string_view line) = 0;
     virtual Machine& machine() = 0;
+    /// Null if there can be no GPU memory in this process. Not before `Component::devices`.
+    virtual MemoryProvider* gpu() { return nullptr; }
 
 protected:
     ~Services() = default;
@@ -67,6 +69,12 @@ public:
 
     /// A line about a device for weft-info, or why it turns out to be unusable. It may be slow.
     virtual Result<std::string> describe(const std::string& device) = 0;
+
+    /// The device's own counters, by name, as they stand now.
+    virtual std::vector<std::pair<std::string, std::uint64_t>>
+    hardware_counters(const std::string& /*device*/) {
+        return {};
+    }
 
     virtual Result<std::unique_ptr<Domain>> open_domain(const std::string& device) = 0;
 };
