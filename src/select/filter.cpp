@@ -7,13 +7,15 @@
 namespace weft {
 
 std::string format_operations(Operations operations) {
-    constexpr std::array<std::pair<Operations, const char*>, 6> names = {{
+    constexpr std::array<std::pair<Operations, const char*>, 8> names = {{
         {can_put, "put"},
         {can_get, "get"},
         {can_message, "message"},
         {can_map, "map"},
         {can_lend, "lend"},
         {can_bulk, "bulk"},
+        {can_atomic, "atomic"},
+        {can_notify, "notify"},
     }};
     std::vector<std::string> present;
     for (const auto& [operation, name] : names) {

@@ -31,6 +31,34 @@ WEFT_TEST(without_a_driver_the_module_says_so) {
     CHECK(rig.provider().survey().empty());
 }
 
+WEFT_TEST(gpu_memory_is_opened_to_an_adapter_or_the_reason_is_given) {
+    need_gpus();
+    Rig rig;
+    MemoryProvider& provider = rig.provider();
+    constexpr std::size_t size = std::size_t{2} << 20;
+    const MemoryInfo memory{WEFT_MEMORY_CUDA, 0};
+    const auto hold = provider.allocate(memory, size);
+    CHECK_OK(hold.status());
+    std::byte* address = (*hold)->address();
+    CHECK_CONTAINS(*provider.bus_id(0), ":");
+    CHECK_FAILS(
+        provider.open_to_adapter(address, size, {WEFT_MEMORY_CUDA_MANAGED, 0}, false).status(),
+        WEFT_ERR_UNSUPPORTED, "managed");
+    const Result<int> plain = provider.open_to_adapter(address, size, memory, false);
+    if (!plain.ok()) {
+        CHECK_CONTAINS(plain.status().message(), "no GPUDirect RDMA");
+        skip("this GPU has no GPUDirect RDMA");
+    }
+    CHECK_EQUAL(*plain, -1);
+    CHECK_OK(provider.flush_adapter_writes(0));
+    if (const Result<int> exported = provider.open_to_adapter(address, size, memory, true);
+        exported.ok()) {
+        CHECK_EQUAL(close(*exported), 0);
+    } else {
+        CHECK_CONTAINS(exported.status().message(), "dmabuf");
+    }
+}
+
 WEFT_TEST(a_host_only_program_never_starts_the_driver) {
     need_gpus();
     Rig rig;

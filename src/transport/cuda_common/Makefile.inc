@@ -9,6 +9,7 @@ module_libweft_cuda_la_LDFLAGS = $(AM_LDFLAGS) -module -avoid-version -Wl,--vers
 EXTRA_module_libweft_cuda_la_DEPENDENCIES = $(cuda_exports)
 nodist_module_libweft_cuda_la_SOURCES = module/kernel_image.cpp
 module_libweft_cuda_la_SOURCES = \
+	src/transport/cuda_common/adapter_access.cpp 	src/transport/cuda_common/adapter_access.hpp \
 	src/transport/cuda_common/allocator.cpp src/transport/cuda_common/allocator.hpp \
 	src/transport/cuda_common/atomic_apply.hpp src/transport/cuda_common/atomic_step.hpp \
 	src/transport/cuda_common/component.cpp src/transport/cuda_common/component.hpp \

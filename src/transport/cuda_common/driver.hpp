@@ -33,6 +33,7 @@
     X(cuEventDestroy, 4000)                      \
     X(cuEventQuery, 2000)                        \
     X(cuEventRecord, 2000)                       \
+    X(cuFlushGPUDirectRDMAWrites, 11030)         \
     X(cuFuncGetAttribute, 2020)                  \
     X(cuGetErrorName, 6000)                      \
     X(cuGetErrorString, 6000)                    \
@@ -52,6 +53,7 @@
     X(cuMemFree, 3020)                           \
     X(cuMemGetAccess, 10020)                     \
     X(cuMemGetAllocationGranularity, 10020)      \
+    X(cuMemGetHandleForAddressRange, 11070)      \
     X(cuMemHostRegister, 6050)                   \
     X(cuMemHostUnregister, 4000)                 \
     X(cuMemImportFromShareableHandle, 10020)     \
@@ -74,6 +76,7 @@
     X(cuModuleLoadData, 2000)                    \
     X(cuModuleUnload, 2000)                      \
     X(cuPointerGetAttributes, 7000)              \
+    X(cuPointerSetAttribute, 6000)               \
     X(cuStreamCreateWithPriority, 5050)          \
     X(cuStreamDestroy, 4000)                     \
     X(cuStreamGetCtx, 9020)                      \

@@ -1,5 +1,6 @@
 #include "transport/cuda_common/provider.hpp"
 
+#include "transport/cuda_common/adapter_access.hpp"
 #include "transport/cuda_common/copier.hpp"
 #include "transport/cuda_common/costs.hpp"
 #include "transport/cuda_common/pointer.hpp"
@@ -85,6 +86,21 @@ Result<GpuUuid> Provider::uuid(int device) {
     const auto gpu = platform_.get(device);
     WEFT_TRY(gpu.status());
     return (*gpu)->uuid();
+}
+
+Result<std::string> Provider::bus_id(int device) {
+    const auto gpu = platform_.get(device);
+    WEFT_TRY(gpu.status());
+    return (*gpu)->bus_id();
+}
+
+Result<int> Provider::open_to_adapter(std::byte* address, std::size_t length, MemoryInfo memory,
+                                      bool dmabuf) {
+    return cuda::open_to_adapter(platform_, address, length, memory, dmabuf);
+}
+
+Status Provider::flush_adapter_writes(int device) {
+    return cuda::flush_adapter_writes(platform_, device);
 }
 
 std::vector<GpuSurvey> Provider::survey() {

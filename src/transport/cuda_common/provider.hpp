@@ -23,6 +23,10 @@ public:
     std::unique_ptr<Copier> open_copier() override;
     Cost copy_cost(MemoryInfo to, MemoryInfo from) override;
     Result<GpuUuid> uuid(int device) override;
+    Result<std::string> bus_id(int device) override;
+    Result<int> open_to_adapter(std::byte* address, std::size_t length, MemoryInfo memory,
+                                bool dmabuf) override;
+    Status flush_adapter_writes(int device) override;
     std::vector<GpuSurvey> survey() override;
 
 private:

@@ -296,6 +296,26 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes,
     return CUDA_SUCCESS;
 }
 
+CUresult cuPointerSetAttribute(const void* /*value*/, CUpointer_attribute attribute,
+                               CUdeviceptr /*address*/) {
+    DOUBLE_ENTER(needs_context);
+    return attribute == CU_POINTER_ATTRIBUTE_SYNC_MEMOPS ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+/// No kernel driver stands behind the double's memory.
+CUresult cuMemGetHandleForAddressRange(void* /*handle*/, CUdeviceptr /*address*/,
+                                       std::size_t /*size*/, CUmemRangeHandleType /*type*/,
+                                       unsigned long long /*flags*/) {
+    DOUBLE_ENTER(needs_context);
+    return CUDA_ERROR_NOT_SUPPORTED;
+}
+
+CUresult cuFlushGPUDirectRDMAWrites(CUflushGPUDirectRDMAWritesTarget /*target*/,
+                                    CUflushGPUDirectRDMAWritesScope /*scope*/) {
+    DOUBLE_ENTER(needs_context);
+    return CUDA_SUCCESS;
+}
+
 /// It counts what this process has allocated, until the last importer has let go of it.
 CUresult cuMemGetInfo(std::size_t* free, std::size_t* total) {
     DOUBLE_ENTER(needs_context);
