@@ -6,6 +6,8 @@ EXTRA_DIST += \
 	%D%/compile-commands \
 	%D%/dev \
 	%D%/lint \
+	%D%/rdma-vm \
+	%D%/rdma-vm-init \
 	$(wildcard $(srcdir)/contrib/benchmark/*.py)
 
 # The raw loops of contrib/bench. They use nothing of Weft.
