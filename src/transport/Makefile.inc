@@ -5,6 +5,7 @@ BUILT_IN_TRANSPORTS =
 AM_CPPFLAGS += '-DBUILT_IN_TRANSPORTS=$(BUILT_IN_TRANSPORTS)'
 
 libinternal_la_SOURCES += \
+	%D%/adapter_memory.hpp %D%/adapter_sysfs.hpp \
 	%D%/host_memory.hpp \
 	%D%/loader.cpp %D%/loader.hpp \
 	%D%/single_device.hpp \
