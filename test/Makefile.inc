@@ -22,6 +22,8 @@ test_libharness_la_CXXFLAGS = $(TEST_CXXFLAGS)
 test_libharness_la_LIBADD = $(CHECK_LIBS)
 
 include test/support/Makefile.inc
+include test/unit/Makefile.inc
+include test/conformance/Makefile.inc
 include test/api/Makefile.inc
 include test/topology/Makefile.inc
 include test/cuda/Makefile.inc
