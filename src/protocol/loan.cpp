@@ -164,7 +164,8 @@ Status BorrowedTransfers::Request::move() {
                           .local = job_.local,
                           .slot = terms_.slot,
                           .region = &gated,
-                          .borrowed = borrowed_},
+                          .borrowed = borrowed_,
+                          .local_gate = job_.local_gate},
                          *this);
     return {};
 }
@@ -209,7 +210,8 @@ void BorrowedTransfers::Request::finished(Status status) {
         return;
     }
     Connection& connection = *job_.connection;
-    if (status.ok() && region_ != nullptr && job_.direction == Direction::get) {
+    if (status.ok() && (region_ != nullptr || job_.local_gate != nullptr) &&
+        job_.direction == Direction::get) {
         // A region may outlast the loan, so the lender may have reused the buffer meanwhile. The
         // fence keeps the read before the look at the guard.
         std::atomic_thread_fence(std::memory_order_acquire);

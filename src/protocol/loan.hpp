@@ -101,6 +101,8 @@ public:
         MemoryInfo local;
         /// See `Copy::avoid_switch`.
         bool avoid_switch = false;
+        /// See `Run::local_gate`. Only for reading a loan that the transport has described.
+        Gate* local_gate = nullptr;
     };
 
     /// Adds the job to `whole`, which holds the connection, as a part. After a failure some of the

@@ -209,7 +209,7 @@ WEFT_TEST(gpu_pointers_are_known_whenever_they_were_made) {
     });
 }
 
-WEFT_TEST(gpu_each_allocator_is_direct_or_staged_with_a_warning) {
+WEFT_TEST(gpu_each_allocator_is_direct_or_through_its_owner_with_a_warning) {
     need_gpus();
     need_transport("cuda_ipc");
     need_transport("shm");
@@ -234,7 +234,9 @@ WEFT_TEST(gpu_each_allocator_is_direct_or_staged_with_a_warning) {
                 rank.put(rank.ep(), local.data(), local.size(), keys[0]);
             }
             const Way way = chosen(rank, rank.ep(), local.data(), keys[0], local.size());
-            CHECK_EQUAL(way.transport, exportable ? "cuda_ipc" : "shm");
+            CHECK_EQUAL(way.transport, "cuda_ipc");
+            CHECK_EQUAL(way.protocol, exportable ? "zcopy" : "read");
+            CHECK_EQUAL(way.direct(), exportable);
             CHECK_EQUAL(rank.logged("to " + name + " memory").size(), exportable ? 0U : 1U);
             rank.barrier();
             window.check_all(kind);

@@ -4,6 +4,7 @@
 #include "protocol/staging.hpp"
 
 #include <algorithm>
+#include <optional>
 
 namespace weft {
 namespace {
@@ -15,10 +16,15 @@ Status hand_over(const Run& run, std::span<const Segment> segments, bool more,
     if (!inside) [[unlikely]] {
         return closed_gate(*run.connection, region);
     }
+    std::optional<Inside> inside_local;
+    if (run.local_gate != nullptr && !inside_local.emplace(*run.local_gate)) [[unlikely]] {
+        return run.local_gate->refusal();
+    }
+    Gate* gate = run.local_gate != nullptr ? run.local_gate : &region.gate;
     RemoteMemory* remote =
         run.borrowed != nullptr ? run.borrowed : region.imports[run.slot].memory.get();
     return run.connection->lanes[run.slot].endpoint->transfer(
-        run.direction, {segments, run.local, remote, &region.gate, more}, completion);
+        run.direction, {segments, run.local, remote, gate, more}, completion);
 }
 
 bool fits(std::span<const Segment> segments, const Capabilities& limits) {

@@ -22,6 +22,10 @@ struct Run {
     bool more = false;
     /// If set, this is reached in place of the region, which only supplies the gate.
     RemoteMemory* borrowed = nullptr;
+    /// If set, the local buffers lie in a region of this process's, behind this gate. It is then
+    /// the one that guards what outlasts the call, so the caller must not trust what was read
+    /// unless the other is still open at the end.
+    Gate* local_gate = nullptr;
 };
 
 class DirectTransfers : Immovable {

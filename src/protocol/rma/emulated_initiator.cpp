@@ -15,6 +15,17 @@ void EmulatedInitiator::start(const Run& run, Joint& whole) {
     request.start(run, whole);
 }
 
+void EmulatedInitiator::start_lending(const Run& run, RemoteKey& key, Counter& counter,
+                                      Joint& whole) {
+    Run one = run;
+    for (const Segment& segment : run.segments) {
+        one.segments = {&segment, 1};
+        Request& request = requests_.take(*this);
+        whole.add_part();
+        request.start_lending(one, key, counter, whole);
+    }
+}
+
 /// Null unless such data has been asked for.
 EmulatedInitiator::Request* EmulatedInitiator::find_getter(Connection& connection, Bytes header,
                                                            std::size_t length,
@@ -63,17 +74,54 @@ void EmulatedInitiator::PerPeer::lost(const Status& why) {
     requests.for_each([&](Request& request) { request.give_up(why); });
 }
 
-void EmulatedInitiator::Request::start(const Run& run, Completion& completion) {
+void EmulatedInitiator::Request::open(const Run& run, Completion& completion) {
     run_ = run;
     completion_ = &completion;
     peer_ = &run.connection->part<PerPeer>();
     id_ = peer_->requests.add(*this);
-    cursor_ = SegmentCursor(run.segments);
+    lending_for_ = nullptr;
     begin();
-    if (run.direction == Direction::put) {
-        source_.open(run.segments, run.local, nullptr, *this);
+}
+
+void EmulatedInitiator::Request::start(const Run& run, Completion& completion) {
+    open(run, completion);
+    send_bytes();
+}
+
+void EmulatedInitiator::Request::send_bytes() {
+    cursor_ = SegmentCursor(run_.segments);
+    if (run_.direction == Direction::put) {
+        source_.open(run_.segments, run_.local, nullptr, *this);
     }
-    run.connection->submit(run.connection->requests, *this);
+    run_.connection->submit(run_.connection->requests, *this);
+}
+
+void EmulatedInitiator::Request::start_lending(const Run& run, RemoteKey& key, Counter& counter,
+                                               Completion& completion) {
+    open(run, completion);
+    lending_for_ = &key;
+    read_counter_ = &counter;
+    const Segment& segment = run.segments.front();
+    Connection& connection = *run.connection;
+    if (const Status lent = connection.part<Lender>().lend(
+            run.slot, {segment.local, segment.length, run.local, false}, lent_);
+        !lent.ok()) {
+        stop_lending(lent);
+        return;
+    }
+    cursor_ = SegmentCursor(run.segments);
+    connection.submit(connection.requests, *this);
+}
+
+/// A put may be repeated, so it does not matter how much the target had read.
+void EmulatedInitiator::Request::stop_lending(const Status& why) {
+    std::exchange(lending_for_, nullptr)
+        ->refuse_reads(run_.local, concat("it was tried: ", why.message()));
+    Engine& engine = owner_.engine_;
+    const TransportSlot& lane = engine.transports.slots()[run_.connection->message_slot];
+    engine.counters.find("put", "emulated", lane.transport.c_str(), lane.device.c_str())
+        .add(1, run_.segments.front().length);
+    send_bytes();
 }
 
 bool EmulatedInitiator::Request::advance() {
@@ -110,6 +158,11 @@ bool EmulatedInitiator::Request::send_next() {
         return true;
     }
     const emulated::Put put{id_, key, segment.offset};
+    if (lending_for_ != nullptr) {
+        const bool sent = connection.send(MessageType::emulated_read, put, lent_.view(), urgency);
+        cursor_.skip(sent ? segment.length : 0);
+        return sent;
+    }
     const Bytes bytes =
         source_.peek(bulk ? segment.length : std::min(segment.length, connection.max_payload));
     if (bytes.empty() ||
@@ -128,6 +181,13 @@ bool EmulatedInitiator::Request::answered(std::uint32_t count, Status status) {
     }
     peer_->unanswered -= count;
     unanswered_ -= count;
+    if (lending_for_ != nullptr && count > 0 && status.code() == emulated::declined) {
+        stop_lending(status); // The answered part becomes the one that sends.
+        return true;
+    }
+    if (lending_for_ != nullptr && status.ok()) {
+        read_counter_->add(1, run_.segments.front().length);
+    }
     note(std::move(status));
     if (count > 0 && unanswered_ == 0) {
         complete({});
@@ -157,6 +217,12 @@ bool EmulatedInitiator::Request::take_bulk(std::uint64_t segment, std::uint64_t 
 }
 
 void EmulatedInitiator::Request::finished(Status status) {
+    if (lent_.is_out()) [[unlikely]] {
+        begin();
+        run_.connection->part<Lender>().recall(lent_, *this);
+        complete(std::move(status));
+        return;
+    }
     source_.close();
     peer_->requests.remove(id_);
     owner_.requests_.give_back(*this);

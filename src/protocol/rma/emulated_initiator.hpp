@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/slot_table.hpp"
+#include "protocol/loan.hpp"
 #include "protocol/rma/bulk_send.hpp"
 #include "protocol/rma/direct.hpp"
 #include "protocol/rma/emulated_wire.hpp"
@@ -15,6 +16,11 @@ public:
 
     /// Adds the run to `whole` as a part.
     void start(const Run& run, Joint& whole);
+
+    /// The same for a put that the target is to read, over `run.slot`. A segment that cannot be
+    /// lent, or that the target declines, goes in messages. Each is counted by the way that it
+    /// took.
+    void start_lending(const Run& run, RemoteKey& key, Counter& counter, Joint& whole);
 
 private:
     class Request;
@@ -32,6 +38,9 @@ private:
     public:
         explicit Request(EmulatedInitiator& owner) : owner_(owner), source_(owner.engine_) {}
         void start(const Run& run, Completion& completion);
+        /// For a run of one segment.
+        void start_lending(const Run& run, RemoteKey& key, Counter& counter,
+                           Completion& completion);
 
         /// These return false if the peer's message makes no sense.
         bool answered(std::uint32_t count, Status status);
@@ -44,6 +53,9 @@ private:
         void give_up(const Status& why) { answered(unanswered_, why); }
 
     private:
+        void open(const Run& run, Completion& completion);
+        void send_bytes();
+        void stop_lending(const Status& why);
         bool advance() override;
         [[nodiscard]] bool is_all_host() const {
             return !run_.local.on_gpu() && !run_.region->memory.on_gpu();
@@ -59,6 +71,10 @@ private:
         SegmentCursor cursor_;
         Outbound source_;
         BulkSend bulk_;
+        /// Set while the target is to read.
+        RemoteKey* lending_for_ = nullptr;
+        Counter* read_counter_ = nullptr;
+        Lent lent_;
         /// Together they are one part of the request.
         std::uint32_t unanswered_ = 0;
         Completion* completion_ = nullptr;

@@ -1,11 +1,14 @@
 #include "protocol/rma/emulated_target.hpp"
 
+#include "protocol/rma/selection.hpp"
+
 namespace weft {
 
 EmulatedTarget::EmulatedTarget(Engine& engine, Inbound& inbound, OwnRegions& regions)
     : engine_(engine), inbound_(inbound), regions_(regions) {
     engine.on_bulk<&EmulatedTarget::bulk_put_arrived>(MessageType::emulated_put, *this);
     engine.on_message<&EmulatedTarget::put_arrived>(MessageType::emulated_put, *this);
+    engine.on_message<&EmulatedTarget::read_arrived>(MessageType::emulated_read, *this);
     engine.on_message<&EmulatedTarget::get_arrived>(MessageType::emulated_get, *this);
 }
 
@@ -82,6 +85,27 @@ Status EmulatedTarget::write_bulk(const emulated::Put& put, Payload& payload) {
     return {};
 }
 
+bool EmulatedTarget::read_arrived(Connection& connection, Bytes header, Bytes loan) {
+    PerPeer& peer = connection.part<PerPeer>();
+    emulated::Put put{};
+    LoanTerms terms{};
+    if (!read_exactly(header, put) || !LoanTerms::read(connection, loan, terms) || terms.key != 0 ||
+        terms.length == 0 || peer.unanswered == emulated::window) {
+        return connection.reject("put to be read");
+    }
+    ++peer.unanswered;
+    const Result<OwnAccess*> access =
+        regions_.check(put.key, Direction::put, put.offset, terms.length);
+    if (!access.ok()) {
+        peer.answer(put.transfer, access.status());
+        return true;
+    }
+    Request& request = requests_.take(*this);
+    request.start(connection, **access, put.transfer);
+    request.read(put, terms, loan);
+    return true;
+}
+
 bool EmulatedTarget::get_arrived(Connection& connection, Bytes header, Bytes /*payload*/) {
     PerPeer& peer = connection.part<PerPeer>();
     emulated::Get get{};
@@ -129,7 +153,7 @@ void EmulatedTarget::Request::start(Connection& connection, OwnAccess& access,
     access_ = &access;
     ++access.users;
     next_.transfer = transfer;
-    in_bulk_ = false;
+    reads_ = in_bulk_ = false;
     begin();
 }
 
@@ -140,6 +164,23 @@ void EmulatedTarget::Request::reply_to(const emulated::Get& get) {
     segment_ = {access_->range.address + get.offset, 0, get.length};
     source_.open({&segment_, 1}, access_->range.memory, &access_->gate, *this);
     connection_->submit(connection_->replies, *this);
+}
+
+void EmulatedTarget::Request::read(const emulated::Put& put, const LoanTerms& terms, Bytes loan) {
+    reads_ = true;
+    const MemoryRange& range = access_->range;
+    segment_ = {range.address + put.offset, 0, terms.length};
+    if (can_read_into(range.memory, terms.memory())) {
+        owner_.borrowed_.start({.connection = connection_,
+                                .loan = loan,
+                                .segments = {&segment_, 1},
+                                .local = range.memory,
+                                .local_gate = &access_->gate},
+                               *this);
+    } else {
+        note(Status::error(WEFT_ERR_UNSUPPORTED, "the two kinds of memory do not suit it"));
+    }
+    complete({});
 }
 
 bool EmulatedTarget::Request::advance() {
@@ -181,6 +222,10 @@ void EmulatedTarget::Request::recycle() {
 }
 
 void EmulatedTarget::Request::finished(Status status) {
+    if (reads_ && !status.ok()) {
+        status = access_->gate.is_open() ? Status::error(emulated::declined, status.message())
+                                         : access_->gate.refusal();
+    }
     PerPeer& peer = connection_->part<PerPeer>();
     peer.answer(next_.transfer, std::move(status));
     if (in_bulk_ && connection_->is_ready()) {

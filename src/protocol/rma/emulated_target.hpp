@@ -2,6 +2,7 @@
 // believed: every key, offset and length is checked against the region here.
 #pragma once
 
+#include "protocol/loan.hpp"
 #include "protocol/rma/bulk_send.hpp"
 #include "protocol/rma/emulated_wire.hpp"
 #include "protocol/rma/own_regions.hpp"
@@ -41,12 +42,13 @@ private:
         std::vector<Owed> owed_;
     };
 
-    /// A request that outlasts its message: a get, or a put into GPU memory.
+    /// A request that outlasts its message: a get, a read, or a put into GPU memory.
     class Request final : public Joint, public Task {
     public:
         explicit Request(EmulatedTarget& owner) : owner_(owner), source_(owner.engine_) {}
         void start(Connection& connection, OwnAccess& access, std::uint64_t transfer);
         void reply_to(const emulated::Get& get);
+        void read(const emulated::Put& put, const LoanTerms& terms, Bytes loan);
         /// Instead of finishing.
         void recycle();
 
@@ -62,12 +64,14 @@ private:
         emulated::Data next_{};
         Segment segment_;
         Outbound source_;
+        bool reads_ = false;
         bool in_bulk_ = false;
         BulkSend bulk_;
     };
 
     bool put_arrived(Connection& connection, Bytes header, Bytes payload);
     bool bulk_put_arrived(Connection& connection, Bytes header, Payload& payload);
+    bool read_arrived(Connection& connection, Bytes header, Bytes loan);
     bool get_arrived(Connection& connection, Bytes header, Bytes payload);
     Status write(Connection& connection, const emulated::Put& put, Bytes payload);
     Status write_bulk(const emulated::Put& put, Payload& payload);
@@ -75,6 +79,7 @@ private:
     Engine& engine_;
     Inbound& inbound_;
     OwnRegions& regions_;
+    BorrowedTransfers borrowed_;
     Pool<Request> requests_;
 };
 

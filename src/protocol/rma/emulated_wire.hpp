@@ -5,11 +5,15 @@
 //                                ◄──   answer, when they are in place
 //   get: a segment               ──►
 //                                ◄──   data, data, ..., answer
+//   read: a put, with a loan     ──►   reads the initiator's buffer itself
+//                                ◄──   answer; after `declined` the bytes follow as plain puts
 //
 // Every request is answered exactly once; one answer may stand for several of one transfer.
 // Between host memory on both sides, a long piece or its data is one bulk message where the lane
 // has those.
 #pragma once
+
+#include <weft/types.h>
 
 #include <cstdint>
 
@@ -18,7 +22,10 @@ namespace weft::emulated {
 /// Requests that may be unanswered at once, which bounds what a target keeps for a peer.
 inline constexpr std::uint32_t window = 4096;
 
-/// The payload is the bytes.
+/// Answers a read that the target could not do, though the put itself may be right.
+inline constexpr weft_status declined = WEFT_ERR_NO_PATH;
+
+/// The payload is the bytes or, for a read, their loan.
 struct Put {
     std::uint64_t transfer;
     std::uint64_t key;

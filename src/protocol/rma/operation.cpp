@@ -212,7 +212,9 @@ void RmaOperation::run(const Group& group, std::span<const Segment> segments, Pa
                        std::uint64_t bytes, bool more) {
     RemoteRegion& region = *group.key->region;
     const Run run{connection_, direction_, segments, group.local, path.slot, &region, more};
-    path.counter->add(segments.size(), bytes);
+    if (path.protocol_id != static_cast<std::uint8_t>(RmaProtocol::read_by_target)) {
+        path.counter->add(segments.size(), bytes);
+    }
     switch (static_cast<RmaProtocol>(path.protocol_id)) {
     case RmaProtocol::zero_copy:
     case RmaProtocol::plain_copy:
@@ -223,6 +225,9 @@ void RmaOperation::run(const Group& group, std::span<const Segment> segments, Pa
         break;
     case RmaProtocol::emulated:
         protocols_.emulated.start(run, *this);
+        break;
+    case RmaProtocol::read_by_target:
+        protocols_.emulated.start_lending(run, *group.key, *path.counter, *this);
         break;
     case RmaProtocol::mapped:
         if (const Inside inside(region.gate); inside) {

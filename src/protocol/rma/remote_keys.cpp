@@ -18,6 +18,24 @@ void RemoteKey::destroy() {
     delete this;
 }
 
+std::string RemoteKey::read_refusal(MemoryInfo local) const {
+    for (const auto& [memory, why] : read_refusals_) {
+        if (memory == local) {
+            return why;
+        }
+    }
+    return {};
+}
+
+void RemoteKey::refuse_reads(MemoryInfo local, std::string why) {
+    if (read_refusal(local).empty()) {
+        read_refusals_.emplace_back(local, std::move(why));
+        std::erase_if(routes_, [&](const Chosen& chosen) {
+            return chosen.local == local && chosen.direction == Direction::put;
+        });
+    }
+}
+
 RemoteKey* RemoteKeys::find_in_cache(weft_key key) {
     const auto entry = cache_.find(key);
     if (entry == cache_.end() || entry->second->region == nullptr) {

@@ -34,6 +34,11 @@ public:
         routes_.push_back({local, direction, &route});
     }
 
+    /// Why the owner turned out unable to read such a buffer into this region; empty if it has not.
+    [[nodiscard]] std::string read_refusal(MemoryInfo local) const;
+    /// Keeps that, and has the next put from such a buffer choose its route anew.
+    void refuse_reads(MemoryInfo local, std::string why);
+
     const weft_key key;
     /// Null until the look-up has succeeded.
     std::shared_ptr<RemoteRegion> region;
@@ -54,6 +59,7 @@ private:
 
     Connection& connection_;
     std::vector<Chosen> routes_;
+    std::vector<std::pair<MemoryInfo, std::string>> read_refusals_;
     std::size_t users_ = 1;
     std::vector<Completion*> waiters_;
     /// Of a look-up that nobody was waiting for, until somebody asks.

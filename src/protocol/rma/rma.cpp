@@ -132,6 +132,7 @@ Result<std::unique_ptr<Explanation>> Rma::explain(Peer& peer, MemoryInfo local,
             return Status::again();
         }
         question.remote = question.region->memory;
+        question.read_refusal = (*key)->read_refusal(local);
         if (!inside.emplace(question.region->gate)) {
             return closed_gate(connection, *question.region);
         }

@@ -16,6 +16,9 @@ constexpr std::uint8_t id(RmaProtocol protocol) {
 /// What a pipeline or a detour through the protocol layer adds to a transport's own work.
 constexpr double protocol_overhead_ns = 100;
 
+/// What one message can carry at the most.
+constexpr std::uint64_t least_to_lend = StagingPool::small_size + 1;
+
 bool may_pin_mapping(const Connection& connection, std::uint64_t length) {
     // Within one process a mapping may be the owner's very memory, which is not ours to pin.
     return connection.engine.pin_regions && !connection.info.same_process &&
@@ -40,6 +43,9 @@ public:
         }
         if (survey_.has(can_message)) {
             candidates.push_back(emulated());
+        }
+        if (putting_ && survey_.has(can_get | can_lend)) {
+            candidates.push_back(read_by_target());
         }
     }
 
@@ -116,6 +122,41 @@ private:
         return candidate;
     }
 
+    [[nodiscard]] Candidate read_by_target() const {
+        const MemoryInfo& local = question_.local;
+        Candidate candidate = survey_.candidate("read", id(RmaProtocol::read_by_target),
+                                                {can_lend, question_.remote.kind, local.kind});
+        candidate.direct = false;
+        if (candidate.usable() && (connection_.lanes[slot_].peer_operations & can_get) == 0) {
+            rule_out(candidate, Verdict::unsuitable, "the target cannot get from this process");
+        }
+        if (!connection_.can_send()) {
+            rule_out(candidate, Verdict::unsuitable, "no message can ask the target");
+        }
+        if (!can_read_into(question_.remote, local)) {
+            rule_out(candidate, Verdict::unsuitable, "it is not for copies between host and GPU");
+        }
+        if (!question_.read_refusal.empty()) {
+            rule_out(candidate, Verdict::unsuitable, question_.read_refusal);
+        }
+        // The target's ordinal means nothing here.
+        const Cost cost = survey_.estimate(
+            {Direction::get, {question_.remote.kind, local.device}, local}, candidate);
+        if (!candidate.usable()) {
+            // It is a detour, so nobody need hear that it is obstructed.
+            candidate.verdict = Verdict::unsuitable;
+            return candidate;
+        }
+        const Domain& messages =
+            *connection_.engine.transports.slots()[connection_.message_slot].domain;
+        candidate.time = Curve::of(cost).plus(
+            cost.registration_ns +
+            2 * (Curve::of(messages.capabilities().message_cost).at(0) + protocol_overhead_ns));
+        candidate.least = least_to_lend;
+        candidate.limit = "shorter puts share copies by travelling in messages";
+        return candidate;
+    }
+
     [[nodiscard]] Cost local_staging() const {
         return staging_cost(connection_.engine, question_.local, putting_);
     }
@@ -128,7 +169,8 @@ private:
 };
 
 Status prepare(Connection& connection, const RmaQuestion& question, const Candidate& candidate) {
-    if (candidate.protocol_id == id(RmaProtocol::emulated)) {
+    if (candidate.protocol_id == id(RmaProtocol::emulated) ||
+        candidate.protocol_id == id(RmaProtocol::read_by_target)) {
         return {};
     }
     const bool as_it_is = candidate.protocol_id == id(RmaProtocol::zero_copy) ||
@@ -189,7 +231,7 @@ Result<Route*> choose_route(Connection& connection, RemoteKey& key, Direction di
     if (!inside) {
         return closed_gate(connection, region);
     }
-    const RmaQuestion question{direction, local, region.memory, &region};
+    const RmaQuestion question{direction, local, region.memory, &region, key.read_refusal(local)};
     Route& route =
         connection.engine.routes.adopt(direction == Direction::put ? "put" : "get",
                                        question.subject(), rank_rma(connection, question));

@@ -18,7 +18,15 @@ enum class RmaProtocol : std::uint8_t {
     staged,
     /// "emulated": the bytes travel in messages, and the target's worker copies them.
     emulated,
+    /// "read": a put whose buffer is lent to the target's worker, which reads it.
+    read_by_target,
 };
+
+/// Between host and GPU memory a copy may be staged, and its last step would then reach the region
+/// outside its gate.
+inline bool can_read_into(MemoryInfo region, MemoryInfo lent) {
+    return region.on_gpu() == lent.on_gpu();
+}
 
 struct RmaQuestion {
     Direction direction;
@@ -26,6 +34,8 @@ struct RmaQuestion {
     MemoryInfo remote;
     /// The very region, if it is about one. The caller is then inside its gate.
     RemoteRegion* region = nullptr;
+    /// See `RemoteKey::read_refusal`.
+    std::string read_refusal = {};
 
     [[nodiscard]] std::string subject() const;
 };
