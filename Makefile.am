@@ -18,6 +18,7 @@ module_LTLIBRARIES =
 noinst_PROGRAMS =
 check_PROGRAMS =
 check_LTLIBRARIES =
+check_DATA =
 BUILT_SOURCES =
 CLEANFILES =
 TESTS =

@@ -22,6 +22,7 @@ WEFT_CRYPTO
 WEFT_CUDA
 WEFT_TOOLS
 WEFT_CHECK
+WEFT_TSAN
 
 AC_CONFIG_FILES([Makefile weft.pc:config/weft.pc.in])
 AC_OUTPUT

@@ -19,6 +19,7 @@ test_weft_test_api_LDFLAGS = $(TEST_LINK_FLAGS)
 test_weft_test_api_LDADD = $(API_TEST_LIBS)
 
 test_weft_test_api_SOURCES += %D%/atomic_test.cpp %D%/signal_test.cpp %D%/words.hpp
+test_weft_test_api_SOURCES += %D%/target_read_test.cpp
 
 # Once more with each transport forced, and on the double of the CUDA driver.
 api_variants = %D%/over-cma.sh %D%/over-shm.sh
@@ -27,3 +28,29 @@ api_variants += %D%/on-double.sh
 endif
 TESTS += $(api_variants)
 EXTRA_DIST += %D%/on-double.sh %D%/over-cma.sh %D%/over-shm.sh
+
+thread_tests = %D%/thread_message_test.cpp %D%/thread_test.cpp
+test_weft_test_api_SOURCES += $(thread_tests) %D%/threads.hpp
+
+# The same threaded tests under ThreadSanitizer, linked with a second build of the library. It has
+# flags of its own, since the user's may be slower to build or name another sanitizer.
+TESTS += %D%/tsan.sh
+EXTRA_DIST += %D%/tsan.sh
+if HAVE_TSAN
+check_DATA += tsan/weft-test-threads
+tsan_flags = -std=c++20 -pthread -O1 -g1 -fsanitize=thread -w
+tsan_sources = $(libinternal_la_SOURCES) $(libweft_la_SOURCES) $(test_libharness_la_SOURCES) \
+	$(test_libsupport_la_SOURCES) test/cuda/no_gpu.cpp $(thread_tests)
+tsan_objects = $(patsubst %.cpp,tsan/%.o,$(filter %.cpp,$(tsan_sources)))
+
+tsan/%.o: %.cpp
+	$(AM_V_CXX)$(MKDIR_P) $(@D) && $(CXX) $(DEFS) $(DEFAULT_INCLUDES) $(TEST_CPPFLAGS) $(CPPFLAGS) \
+		$(tsan_flags) -MMD -MP -c -o $@ $<
+
+tsan/weft-test-threads: $(tsan_objects)
+	$(AM_V_CXXLD)$(CXX) $(tsan_flags) -o $@ $(tsan_objects) $(HWLOC_LIBS) $(CRYPTO_LIBS) \
+		$(CHECK_LIBS) $(LIBS)
+
+-include $(tsan_objects:.o=.d)
+CLEANFILES += tsan/weft-test-threads $(tsan_objects) $(tsan_objects:.o=.d)
+endif
