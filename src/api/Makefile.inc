@@ -3,6 +3,7 @@ libweft_la_SOURCES = \
 	%D%/context.cpp \
 	%D%/entry.cpp %D%/entry.hpp \
 	%D%/inspect.cpp \
+	%D%/listener.cpp \
 	%D%/memory.cpp \
 	%D%/message.cpp \
 	%D%/options.cpp %D%/options.hpp \

@@ -86,7 +86,7 @@ constexpr std::array table = std::to_array<SettingSpec>({
     {"WEFT_PEER_TIMEOUT", duration, "30s",
      "How long a peer's host may be unreachable or silent before the peer counts as lost. A busy "
      "or stopped process on a host that answers is never lost.",
-     nullptr, second, day},
+     nullptr, 2 * second, day},
     {"WEFT_TCP_INTERFACES", text, "all",
      "The network interfaces on which a context listens, best first: a list such as eth0,ib0, or "
      "^docker0 for all but those. Peers on the same host always use loopback."},

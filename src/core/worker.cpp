@@ -181,6 +181,7 @@ unsigned Worker::read_mail() {
         std::visit(Overloaded{
                        [&](mail::Connected& mail) { connections_.deliver(mail); },
                        [&](mail::Lost& mail) { connections_.deliver(mail); },
+                       [&](mail::Visited& mail) { connections_.deliver(mail); },
                        [](mail::Deregistered& mail) { mail.report.succeed(); },
                        [](mail::Retired& mail) { mail.waiter->complete({}); },
                        [&](auto& about_a_key) {

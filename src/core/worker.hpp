@@ -29,6 +29,7 @@ public:
     [[nodiscard]] PackedAddress address() const;
     /// Null unless it is thread-safe. Then all else that changes is used only in a `Sharing::Turn`.
     [[nodiscard]] Sharing* sharing() const { return sharing_.get(); }
+    [[nodiscard]] const std::shared_ptr<Mailbox>& mailbox() const { return mailbox_; }
 
     CompletionQueue& create_cq(std::size_t capacity) { return cqs_.emplace_back(*this, capacity); }
     Status destroy_cq(CompletionQueue& cq);

@@ -51,6 +51,19 @@ void Connections::deliver(mail::Lost& mail) {
     }
 }
 
+void Connections::deliver(mail::Visited& mail) const {
+    if (!mail.server.ok()) {
+        mail.report.deliver(mail.server.status());
+    } else if (const Connection* connection = find_ready(*mail.server)) {
+        mail.report.peer = connection->peer.id;
+        mail.report.succeed();
+    } else {
+        mail.report.deliver(Status::error(WEFT_ERR_PEER_LOST, "lost peer ",
+                                          describe_address(*mail.server),
+                                          " as soon as it was connected"));
+    }
+}
+
 unsigned Connections::attend() {
     List<Connection, NeedsAttention> asking;
     asking.take_all(engine_.attention);

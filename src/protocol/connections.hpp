@@ -27,6 +27,7 @@ public:
 
     void deliver(mail::Connected& mail);
     void deliver(mail::Lost& mail);
+    void deliver(mail::Visited& mail) const;
 
     /// Gives each connection that has asked for it a turn. Returns how much was done.
     unsigned attend();

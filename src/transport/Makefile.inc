@@ -14,4 +14,5 @@ libinternal_la_SOURCES += \
 include src/transport/self/Makefile.inc
 include src/transport/shm/Makefile.inc
 include src/transport/cma/Makefile.inc
+include src/transport/tcp/Makefile.inc
 include src/transport/cuda_common/Makefile.inc

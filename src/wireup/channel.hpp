@@ -15,6 +15,8 @@ public:
     explicit Channel(Socket socket) : socket_(std::move(socket)) {}
 
     [[nodiscard]] const Socket& socket() const { return socket_; }
+    /// The channel is of no use afterwards.
+    [[nodiscard]] Socket take_socket() { return std::move(socket_); }
 
     /// Until this, frames are short and carry no descriptors, so that a stranger costs little.
     void trust() { trusted_ = true; }

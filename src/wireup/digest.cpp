@@ -34,4 +34,11 @@ Identity identity_of(const Secret& secret) {
     return identity;
 }
 
+Secret secret_from(std::string_view text) {
+    Secret secret{};
+    const Digest digest = keyed_digest({}, "listener", {std::as_bytes(std::span(text))});
+    std::copy_n(digest.begin(), secret.size(), secret.begin());
+    return secret;
+}
+
 } // namespace weft

@@ -26,4 +26,7 @@ using Identity = std::array<std::uint8_t, 16>;
 
 Identity identity_of(const Secret& secret);
 
+/// The secret of a listener, from the text that people give it.
+Secret secret_from(std::string_view text);
+
 } // namespace weft

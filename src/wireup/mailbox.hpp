@@ -24,6 +24,12 @@ struct Lane {
     /// The same lane, as the peer sees it.
     Operations peer_operations = 0;
     std::uint32_t peer_slot = 0;
+
+    void refuse(Status why) {
+        endpoint.reset();
+        operations = 0;
+        refusal = std::move(why);
+    }
 };
 
 namespace mail {
@@ -61,10 +67,16 @@ struct Retired {
     Completion* waiter;
 };
 
+/// The end of a weft_connect. After a success, `Connected` has come before it.
+struct Visited {
+    Report report;
+    Result<PackedAddress> server;
+};
+
 } // namespace mail
 
 using Mail = std::variant<mail::Connected, mail::Lost, mail::LookedUp, mail::Withdrawn,
-                          mail::Deregistered, mail::Retired>;
+                          mail::Deregistered, mail::Visited, mail::Retired>;
 
 /// Thread-safe.
 class Mailbox : Immovable {

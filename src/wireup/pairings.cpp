@@ -9,12 +9,6 @@ Status worker_closed() {
     return Status::error(WEFT_ERR_PEER_LOST, "its worker has been closed");
 }
 
-void refuse(Lane& lane, Status why) {
-    lane.endpoint.reset();
-    lane.operations = 0;
-    lane.refusal = std::move(why);
-}
-
 Status at_the_peer(const Status& why) {
     return Status::error(why.code(), why.code() == WEFT_ERR_UNSUPPORTED ? "" : "at the peer, ",
                          why.message());
@@ -47,6 +41,7 @@ void Pairings::detach(std::uint32_t worker) {
         if (entry->second.state != Pairing::State::waiting) {
             say_gone(*entry->second.link, entry->first, worker_closed());
         }
+        entry->second.stream_stays_open = true;
         entry = end(entry, worker_closed());
     }
     ports_.erase(worker);
@@ -65,14 +60,28 @@ void Pairings::connect(std::uint32_t worker, const PackedAddress& peer) {
     }
 }
 
+Pairings::Outcome Pairings::connect_and_watch(std::uint32_t worker, const PackedAddress& peer) {
+    connect(worker, peer);
+    Pairing& pairing = find(worker, peer)->second;
+    if (pairing.outcome == nullptr) {
+        pairing.outcome = std::make_shared<std::optional<Status>>();
+    }
+    if (pairing.state == Pairing::State::connected) {
+        pairing.outcome->emplace();
+    }
+    return pairing.outcome;
+}
+
 void Pairings::disconnect(std::uint32_t worker, const PackedAddress& peer, const Status& why) {
     if (const auto entry = find(worker, peer);
         entry != pairings_.end() && entry->second.state == Pairing::State::connected) {
         say_gone(*entry->second.link, entry->first,
                  Status::error(WEFT_ERR_PEER_LOST,
                                "it has dropped this connection, saying: ", why.message()));
-        imports_.release_all(entry->first);
-        pairings_.erase(entry);
+        if (entry->second.stream != nullptr) {
+            shutdown(entry->second.stream->get(), SHUT_RDWR);
+        }
+        forget(entry);
     }
 }
 
@@ -115,7 +124,7 @@ void Pairings::offer(Entry entry) {
         if (endpoint.ok()) {
             pairing.lanes[slot].endpoint = std::move(*endpoint);
         } else {
-            refuse(pairing.lanes[slot], endpoint.status());
+            pairing.lanes[slot].refuse(endpoint.status());
         }
         frame.parcel.put(wire::LaneOffer{static_cast<std::uint32_t>(slot), ordinal_of(slot)});
         frame.parcel.put_text(transports_.slots()[slot].transport);
@@ -148,7 +157,9 @@ Status Pairings::offer_arrived(Link& link, Parcel& parcel) {
     }
     WEFT_TRY(prove_lanes(pairing, parcel));
 
+    pairing.can_dial = link.info.neighbour || link.place;
     wire::Frame frame = frame_for(wire::Type::ready, pair);
+    frame.parcel.put(wire::Reach{port_, pairing.can_dial});
     frame.parcel.put(static_cast<std::uint32_t>(pairing.lanes.size()));
     for (const Lane& lane : pairing.lanes) {
         frame.parcel.put(wire::LaneReady{lane.peer_slot, lane.operations});
@@ -188,7 +199,7 @@ Status Pairings::prove_lanes(Pairing& pairing, Parcel& parcel) {
         }
         if (Status proved = outcome.ok() ? lane.endpoint->connect(offer) : at_the_peer(outcome);
             !proved.ok()) {
-            refuse(lane, std::move(proved));
+            lane.refuse(std::move(proved));
             continue;
         }
         lane.operations =
@@ -196,8 +207,8 @@ Status Pairings::prove_lanes(Pairing& pairing, Parcel& parcel) {
     }
     for (Lane& lane : pairing.lanes) {
         if (lane.peer_slot == unmatched && lane.refusal.ok()) {
-            refuse(lane,
-                   Status::error(WEFT_ERR_UNSUPPORTED, "the peer lacks it, or has left it out"));
+            lane.refuse(
+                Status::error(WEFT_ERR_UNSUPPORTED, "the peer lacks it, or has left it out"));
         }
     }
     return {};
@@ -205,8 +216,9 @@ Status Pairings::prove_lanes(Pairing& pairing, Parcel& parcel) {
 
 Status Pairings::ready_arrived(Link& link, Parcel& parcel) {
     WorkerPair pair{};
+    wire::Reach reach{};
     std::uint32_t count = 0;
-    if (!take_pair(link, parcel, pair) || !parcel.take(count)) {
+    if (!take_pair(link, parcel, pair) || !parcel.take(reach) || !parcel.take(count)) {
         return wire::malformed("answer to an offer");
     }
     const auto entry = pairings_.find(pair);
@@ -227,10 +239,14 @@ Status Pairings::ready_arrived(Link& link, Parcel& parcel) {
         lane.peer_operations = theirs.operations;
         // A lane that carries messages has two ends. One that only reaches memory works one way.
         if (!outcome.ok() && (lane.operations & can_message) != 0) {
-            refuse(lane, at_the_peer(outcome));
+            lane.refuse(at_the_peer(outcome));
         }
     }
-    hand_over(entry);
+    if (choose_stream_lane(entry->second)) {
+        begin_joining(entry, reach);
+    } else {
+        hand_over(entry);
+    }
     return {};
 }
 
@@ -245,6 +261,9 @@ void Pairings::hand_over(Entry entry) {
     ports_.at(entry->first.local)
         .mailbox->post(mail::Connected{worker_address(pairing.link->address, entry->first.remote),
                                        peer_info(entry), std::move(pairing.lanes)});
+    if (pairing.outcome != nullptr) {
+        pairing.outcome->emplace();
+    }
 }
 
 Status Pairings::gone_arrived(Link& link, Parcel& parcel) {
@@ -259,6 +278,29 @@ Status Pairings::gone_arrived(Link& link, Parcel& parcel) {
     return {};
 }
 
+Status Pairings::joined_arrived(Link& link, Parcel& parcel) {
+    WorkerPair pair{};
+    Status outcome;
+    if (!take_pair(link, parcel, pair) || !wire::take_outcome(parcel, outcome)) {
+        return wire::malformed("word on a stream");
+    }
+    const auto entry = pairings_.find(pair);
+    if (entry == pairings_.end() || entry->second.state != Pairing::State::joining) {
+        return {};
+    }
+    Pairing& pairing = entry->second;
+    pairing.heard_joined = true;
+    if (!outcome.ok() && pairing.stream_failure.ok()) {
+        pairing.stream_failure = at_the_peer(outcome);
+    }
+    if (!outcome.ok() && !pairing.said_joined) {
+        take_stream(entry, pairing.stream_failure);
+    } else {
+        finish_joining(entry);
+    }
+    return {};
+}
+
 void Pairings::say_gone(Link& link, const WorkerPair& pair, const Status& why) {
     wire::Frame frame = frame_for(wire::Type::gone, pair);
     wire::put_outcome(frame.parcel, why);
@@ -269,14 +311,26 @@ Pairings::Entry Pairings::end(Entry entry, const Status& why) {
     const WorkerPair& pair = entry->first;
     const PackedAddress peer = worker_address(entry->second.link->address, pair.remote);
     const bool was_connected = entry->second.state == Pairing::State::connected;
-    // A shortage keeps its own code, since trying again may help.
-    const bool shortage = why.code() == WEFT_ERR_LIMIT || why.code() == WEFT_ERR_NO_MEMORY;
-    ports_.at(pair.local)
-        .mailbox->post(
-            mail::Lost{peer, Status::error(shortage ? why.code() : WEFT_ERR_PEER_LOST,
-                                           was_connected ? "lost" : "cannot reach", " peer ",
-                                           describe_address(peer), ": ", why.message())});
-    imports_.release_all(pair);
+    const Status loss = Status::error(wire::is_shortage(why) ? why.code() : WEFT_ERR_PEER_LOST,
+                                      was_connected ? "lost" : "cannot reach", " peer ",
+                                      describe_address(peer), ": ", why.message());
+    ports_.at(pair.local).mailbox->post(mail::Lost{peer, loss});
+    const Pairing& pairing = entry->second;
+    if (pairing.outcome != nullptr) {
+        *pairing.outcome = loss;
+    }
+    if (pairing.stream != nullptr && !pairing.stream_stays_open) {
+        // A byte written to a peer that has closed would make its kernel drop what it has yet to
+        // send. From a peer that is silent or broken, nothing more is awaited either.
+        shutdown(pairing.stream->get(), why.code() == WEFT_ERR_PEER_LOST ? SHUT_WR : SHUT_RDWR);
+    }
+    return forget(entry);
+}
+
+Pairings::Entry Pairings::forget(Entry entry) {
+    std::erase(entry->second.link->streams, entry->second.stream);
+    calls_.erase(entry->first);
+    imports_.release_all(entry->first);
     return pairings_.erase(entry);
 }
 

@@ -12,40 +12,55 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration sweep_interval = 1s;
+/// Only a peer that is stopped or silent, with bytes still on their way to it, takes this long.
+constexpr Duration closing_patience = 1s;
 
 } // namespace
 
 Result<std::unique_ptr<Service>> Service::start(const Transports& transports, RegionTable& regions,
                                                 const Settings& settings, const Log& log) {
-    const PackedAddress address = new_context_address();
-    Result<UnixPort> port = UnixPort::open(identity_of(address.secret));
-    WEFT_TRY(port.status());
+    Result<Interfaces> interfaces = Interfaces::choose(settings["WEFT_TCP_INTERFACES"].text);
+    WEFT_TRY(interfaces.status());
+    Result<TcpPort> tcp_port = TcpPort::open(*interfaces, settings);
+    WEFT_TRY(tcp_port.status());
+    PackedAddress address = new_context_address();
+    WEFT_TRY(advertise(*interfaces, tcp_port->number, settings, address));
+    Result<UnixPort> unix_port = UnixPort::open(identity_of(address.secret));
+    WEFT_TRY(unix_port.status());
+    std::vector<Socket> sockets = std::move(tcp_port->sockets);
+    sockets.push_back(unix_port->take_listener());
     Result<EventLoop> loop = EventLoop::create();
     WEFT_TRY(loop.status());
     Result<Wakeup> wakeup = Wakeup::create();
     WEFT_TRY(wakeup.status());
 
-    std::unique_ptr<Service> service(new Service(address, std::move(*port), std::move(*loop),
-                                                 std::move(*wakeup), transports, regions, settings,
-                                                 log));
+    std::unique_ptr<Service> service(new Service({worker_address(address, 0), std::move(*unix_port),
+                                                  std::move(*interfaces), tcp_port->number},
+                                                 std::move(*loop), std::move(*wakeup), transports,
+                                                 regions, settings, log));
     WEFT_TRY(service->commands_ready_.want(EPOLLIN));
-    WEFT_TRY(service->switchboard_.start());
+    WEFT_TRY(service->reception_.open(std::move(sockets), nullptr));
     service->thread_ = start_thread("weft-service", [self = service.get()] { self->run(); });
     return service;
 }
 
-Service::Service(const PackedAddress& address, UnixPort port, EventLoop loop, Wakeup wakeup,
-                 const Transports& transports, RegionTable& regions, const Settings& settings,
-                 const Log& log)
-    : address_(address), transports_(transports), log_(log), loop_(std::move(loop)),
-      wakeup_(std::move(wakeup)), commands_ready_(loop_, wakeup_.fd(), [this] { run_commands(); }),
-      switchboard_(address, std::move(port), loop_, settings, log, *this),
+Service::Service(Presence presence, EventLoop loop, Wakeup wakeup, const Transports& transports,
+                 RegionTable& regions, const Settings& settings, const Log& log)
+    : address_(presence.address), interfaces_(std::move(presence.interfaces)),
+      transports_(transports), log_(log), loop_(std::move(loop)), wakeup_(std::move(wakeup)),
+      commands_ready_(loop_, wakeup_.fd(), [this] { run_commands(); }),
+      streams_(wakeup_, settings.duration("WEFT_PEER_TIMEOUT")),
+      reception_(address_, loop_, settings, log, *this),
+      switchboard_(address_, std::move(presence.unix_port), interfaces_, loop_, settings, log,
+                   *this),
       grants_(transports, regions, switchboard_), imports_(transports, switchboard_),
-      pairings_(transports, switchboard_, imports_, identity_of(address.secret)) {}
+      pairings_(transports, switchboard_, imports_, streams_, loop_, identity_of(address_.secret),
+                presence.tcp_port),
+      visits_(address_, loop_, settings, switchboard_, pairings_) {}
 
 Service::~Service() {
     if (thread_.joinable()) {
-        post([this] { stopping_ = true; });
+        post([this] { stop_by_ = Clock::now() + closing_patience; });
         thread_.join();
     }
 }
@@ -56,7 +71,49 @@ void Service::attach(WorkerPort port) {
 }
 
 void Service::detach(std::uint32_t worker) {
-    post_and_wait([&] { pairings_.detach(worker); });
+    post_and_wait([&] {
+        listeners_.remove_if([&](const Listener& listener) {
+            const bool ends = listener.invitation.address.worker == worker;
+            if (ends) {
+                reception_.close(listener.invitation);
+            }
+            return ends;
+        });
+        visits_.cancel(worker);
+        pairings_.detach(worker);
+    });
+}
+
+Result<Listener*> Service::listen(weft_worker& worker, std::uint32_t index, const PlaceName& place,
+                                  const Secret& secret) {
+    const Result<std::vector<Place>> ips =
+        place.host.empty() ? interfaces_.listening : place.resolve();
+    WEFT_TRY(ips.status());
+    Result<TcpPort> port = TcpPort::open(*ips, place.port, place.port);
+    WEFT_TRY(port.status());
+    Result<Listener*> made = nullptr;
+    post_and_wait([&] {
+        Listener& listener = listeners_.emplace_back(
+            worker, Invitation{secret, worker_address(address_, index)}, port->number);
+        made = &listener;
+        if (Status opened = reception_.open(std::move(port->sockets), &listener.invitation);
+            !opened.ok()) {
+            made = std::move(opened);
+            listeners_.pop_back();
+        }
+    });
+    return made;
+}
+
+void Service::stop_listening(const Listener& listener) {
+    post_and_wait([&] {
+        reception_.close(listener.invitation);
+        listeners_.remove_if([&](const Listener& other) { return &other == &listener; });
+    });
+}
+
+void Service::visit(Visits::Request request) {
+    post([this, request = std::move(request)] { visits_.begin(request); });
 }
 
 void Service::connect(std::uint32_t worker, const PackedAddress& peer) {
@@ -98,9 +155,13 @@ void Service::post_and_wait(std::function<void()> command) {
 }
 
 void Service::run() {
-    while (!stopping_) {
+    while (Clock::now() < stop_by_) {
         try {
-            loop_.run_once(tick());
+            const Instant due = tick();
+            if (stop_by_ != never && streams_.all_closed()) {
+                return;
+            }
+            loop_.run_once(std::min(due, stop_by_));
         } catch (const std::exception& error) {
             // Most likely memory has run out. Whatever else waits on this thread must go on.
             log_.write(WEFT_LOG_ERROR, "the service thread failed at one task: ", error.what());
@@ -123,7 +184,8 @@ void Service::run_commands() {
 }
 
 Instant Service::tick() {
-    if (const Instant now = Clock::now(); now >= sweep_at_) {
+    const Instant now = Clock::now();
+    if (now >= sweep_at_) {
         sweep_at_ = now + sweep_interval;
         for (const TransportSlot& slot : transports_.slots()) {
             if (slot.domain != nullptr) {
@@ -132,7 +194,8 @@ Instant Service::tick() {
         }
     }
     // The switchboard last, since the others send frames.
-    return std::min({sweep_at_, imports_.tick(), grants_.tick(), switchboard_.tick()});
+    return std::min({sweep_at_, streams_.tick(now), reception_.tick(now), pairings_.tick(now),
+                     visits_.tick(now), imports_.tick(), grants_.tick(), switchboard_.tick()});
 }
 
 void Service::link_established(Link& link) {
@@ -146,6 +209,8 @@ Status Service::frame_arrived(Link& link, wire::Frame& frame) {
         return pairings_.offer_arrived(link, frame.parcel);
     case wire::Type::ready:
         return pairings_.ready_arrived(link, frame.parcel);
+    case wire::Type::joined:
+        return pairings_.joined_arrived(link, frame.parcel);
     case wire::Type::gone:
         return pairings_.gone_arrived(link, frame.parcel);
     case wire::Type::look_up:
@@ -162,6 +227,19 @@ Status Service::frame_arrived(Link& link, wire::Frame& frame) {
         return imports_.withdrawal_arrived(link, frame.parcel);
     default:
         return wire::malformed("frame");
+    }
+}
+
+void Service::caller_proved(Greeted caller) {
+    switch (caller.handshake.purpose().kind) {
+    case wire::Purpose::line:
+        switchboard_.add_line(std::move(caller));
+        break;
+    case wire::Purpose::stream:
+        pairings_.stream_arrived(std::move(caller));
+        break;
+    case wire::Purpose::visit:
+        break; // The welcome has told it all that it came for.
     }
 }
 

@@ -2,10 +2,13 @@
 // death to report, so none of those needs a worker to poll.
 #pragma once
 
+#include "base/handle.hpp"
 #include "wireup/grants.hpp"
 #include "wireup/imports.hpp"
 #include "wireup/pairings.hpp"
+#include "wireup/reception.hpp"
 #include "wireup/switchboard.hpp"
+#include "wireup/visits.hpp"
 
 #include <functional>
 #include <mutex>
@@ -13,9 +16,19 @@
 
 namespace weft {
 
+/// Lets clients connect to one worker by host and port. The service owns it.
+struct Listener : weft_listener {
+    Listener(weft_worker& its_worker, const Invitation& its_invitation, std::uint16_t its_port)
+        : worker(its_worker), invitation(its_invitation), port(its_port) {}
+
+    weft_worker& worker;
+    const Invitation invitation;
+    const std::uint16_t port;
+};
+
 /// Its public calls are for any thread, and return at once unless they say otherwise. What comes of
 /// them arrives in the worker's mailbox.
-class Service : Immovable, Switchboard::Listener {
+class Service : Immovable, Switchboard::Observer, Reception::Host {
 public:
     static Result<std::unique_ptr<Service>> start(const Transports& transports,
                                                   RegionTable& regions, const Settings& settings,
@@ -37,10 +50,23 @@ public:
     /// See `Grants::retire`.
     void retire(std::shared_ptr<Region> region, std::uint64_t why, std::function<void()> done);
 
+    /// These two return when it is done. `index` is that of `worker`.
+    Result<Listener*> listen(weft_worker& worker, std::uint32_t index, const PlaceName& place,
+                             const Secret& secret);
+    void stop_listening(const Listener& listener);
+    void visit(Visits::Request request);
+
 private:
-    Service(const PackedAddress& address, UnixPort port, EventLoop loop, Wakeup wakeup,
-            const Transports& transports, RegionTable& regions, const Settings& settings,
-            const Log& log);
+    /// What is opened before there is a service.
+    struct Presence {
+        PackedAddress address;
+        UnixPort unix_port;
+        Interfaces interfaces;
+        std::uint16_t tcp_port;
+    };
+
+    Service(Presence presence, EventLoop loop, Wakeup wakeup, const Transports& transports,
+            RegionTable& regions, const Settings& settings, const Log& log);
 
     void post(std::function<void()> command);
     void post_and_wait(std::function<void()> command);
@@ -51,19 +77,27 @@ private:
     void link_established(Link& link) override;
     Status frame_arrived(Link& link, wire::Frame& frame) override;
     void link_lost(Link& link, const Status& why) override;
+    void caller_proved(Greeted caller) override;
+    bool free_a_descriptor() override { return switchboard_.close_least_used(); }
 
     const PackedAddress address_;
+    const Interfaces interfaces_;
     const Transports& transports_;
     const Log& log_;
     EventLoop loop_;
     Wakeup wakeup_;
     Watch commands_ready_;
+    Streams streams_;
+    std::list<Listener> listeners_;
+    Reception reception_;
     Switchboard switchboard_;
     Grants grants_;
     Imports imports_;
     Pairings pairings_;
+    Visits visits_;
     Instant sweep_at_ = never;
-    bool stopping_ = false;
+    /// Set when the context closes: how long its streams may still take to do so.
+    Instant stop_by_ = never;
 
     std::mutex mutex_;
     std::deque<std::function<void()>> commands_;

@@ -1,6 +1,7 @@
 #include "wireup/switchboard.hpp"
 
 #include "base/system.hpp"
+#include "base/text.hpp"
 #include "wireup/address.hpp"
 
 #include <sys/epoll.h>
@@ -14,28 +15,25 @@ namespace {
 using namespace std::chrono_literals;
 using State = Line::State;
 
-/// How often links without a channel are probed: well within the 2 s in which a death is reported.
+/// How often neighbours without a channel are probed: well within the 2 s in which a death is
+/// reported.
 constexpr Duration probe_interval = 500ms;
 constexpr Duration retry_delay = 20ms;
-/// A peer that hangs up on this many greetings in a row is not going to answer.
+/// How many channels are closed, at most, to free a descriptor for one call.
 constexpr unsigned most_failed_dials = 25;
 /// From one channel at a time, so that it cannot keep the service thread to itself.
 constexpr int frames_per_turn = 64;
 
 } // namespace
 
-Switchboard::Switchboard(const PackedAddress& own, UnixPort port, const EventLoop& loop,
-                         const Settings& settings, const Log& log, Listener& listener)
-    : own_(own), port_(std::move(port)), loop_(loop), log_(log), listener_(listener),
-      max_channels_(settings["WEFT_MAX_CHANNELS"].number),
+Switchboard::Switchboard(const PackedAddress& own, UnixPort port, const Interfaces& interfaces,
+                         const EventLoop& loop, const Settings& settings, const Log& log,
+                         Observer& observer)
+    : own_(own), port_(std::move(port)), interfaces_(interfaces), loop_(loop), log_(log),
+      observer_(observer), max_channels_(settings["WEFT_MAX_CHANNELS"].number),
       idle_time_(settings.duration("WEFT_CHANNEL_IDLE_TIME")),
       handshake_timeout_(settings.duration("WEFT_HANDSHAKE_TIMEOUT")),
-      accepting_(loop, port_.listener().get(), [this] { accept(); }),
-      spare_(Socket::open(AF_UNIX, SOCK_DGRAM)) {}
-
-Status Switchboard::start() {
-    return accepting_.want(EPOLLIN);
-}
+      peer_timeout_(settings.duration("WEFT_PEER_TIMEOUT")) {}
 
 Link& Switchboard::link_to(const PackedAddress& address) {
     const Identity identity = identity_of(address.secret);
@@ -54,81 +52,103 @@ void Switchboard::send(Link& link, wire::Frame frame) {
 
 // ---- Making channels
 
-void Switchboard::accept() {
-    Socket socket = port_.listener().accept();
-    if (socket.valid()) {
-        Line& line = add_line(std::move(socket));
-        line.handshake.emplace(own_);
-        flush(line);
-    } else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
-        refuse_for_want_of_descriptors(system_error("accept a connection"));
+Call::Plan Switchboard::plan_call(const Link& link) const {
+    std::vector<Place> places = advertised_places(link.address);
+    // An address that this host has too, like that of a container bridge, most likely leads here.
+    std::stable_partition(places.begin(), places.end(), [this](const Place& place) {
+        const std::vector<Place>& own = interfaces_.outward;
+        return std::find(own.begin(), own.end(), place.at_port(0)) == own.end();
+    });
+    if (const std::optional<Place>& known = link.place ? link.place : link.listener) {
+        std::erase(places, *known);
+        places.insert(places.begin(), *known);
     }
-}
-
-void Switchboard::refuse_for_want_of_descriptors(const Status& why) {
-    // The caller stays in the queue while an idle channel closes, or until there is a spare again.
-    if (!close_least_used() && spare_.valid()) {
-        log_.write(WEFT_LOG_WARN, "wire-up: ", why.message());
-        spare_ = {};
-        if (Channel caller(port_.listener().accept()); caller.socket().valid()) {
-            Handshake::reject(caller, why);
-        }
-    }
-    if (!spare_.valid()) {
-        spare_ = Socket::open(AF_UNIX, SOCK_DGRAM);
-    }
-    if (accepting_.want(0).ok()) {
-        accept_at_ = Clock::now() + retry_delay;
-    }
+    Call::Plan plan;
+    plan.own = own_;
+    plan.callee = link.address.secret;
+    plan.places = std::move(places);
+    plan.peer_timeout = peer_timeout_;
+    return plan;
 }
 
 void Switchboard::dial(Link& link) {
-    Result<Socket> socket = UnixPort::dial(link.identity());
-    if (!socket.ok()) {
-        dial_failed(link, socket.status());
-        return;
+    Call::Plan plan = plan_call(link);
+    plan.on_this_host = !link.established || link.info.neighbour;
+    if (link.info.neighbour) {
+        plan.places.clear();
+    } else if (link.place) {
+        // That one alone, since a refusal there means death whatever the others do.
+        plan.places = {*link.place};
+        plan.places_proven = true;
     }
-    Line& line = add_line(std::move(*socket));
-    attach(line, link);
-    line.handshake.emplace(own_, link.address, line.channel);
-    flush(line);
+    link.wants_trial_ = false;
+    link.call_ = std::make_unique<Call>(loop_, std::move(plan));
+    ++young_calls_;
 }
 
-/// `why` is again where the peer is alive but has not answered.
-void Switchboard::dial_failed(Link& link, const Status& why) {
-    link.dial_at_ = Clock::now() + retry_delay;
-    if (why.is_again()) {
-        return;
+bool Switchboard::call_ended(Link& link, Result<Greeted> outcome) {
+    link.call_.reset();
+    if (outcome.ok()) {
+        add_line(std::move(*outcome));
+        return true;
     }
-    if (why.code() == WEFT_ERR_LIMIT || why.code() == WEFT_ERR_NO_MEMORY) {
+    link.dial_at_ = Clock::now() + retry_delay;
+    if (link.lines_ > 0) {
+        return true; // If the peer has died, they will show it.
+    }
+    if (wire::is_shortage(outcome.status())) {
         // A peer that is in use is not given up over a shortage that may pass.
         const bool freeing = close_least_used() && ++link.failed_dials_ < most_failed_dials;
-        if (freeing || (link.established && port_.is_alive(link.identity()))) {
-            return;
+        const bool in_use =
+            link.info.neighbour ? port_.is_alive(link.identity()) : !link.streams.empty();
+        if (freeing || in_use) {
+            return true;
         }
     }
-    lose(link, why);
+    lose(link, outcome.status());
+    return false;
 }
 
-Line& Switchboard::add_line(Socket socket) {
-    return lines_.emplace_back(loop_, std::move(socket), [this](Line& line) { serve(line); });
-}
-
-void Switchboard::attach(Line& line, Link& link) {
-    line.link = &link;
+void Switchboard::add_line(Greeted greeted) {
+    Link& link = link_to(greeted.handshake.peer());
+    Line& line = lines_.emplace_back(loop_, std::move(greeted.channel), link,
+                                     [this](Line& ready) { serve(ready); });
     ++link.lines_;
+    line.channel.trust();
+    link.failed_dials_ = 0;
+    if (greeted.place) {
+        link.place = greeted.place;
+        link.through_listener_ |= link.place == link.listener;
+    } else {
+        link.has_called_ = true;
+        link.through_listener_ |= greeted.handshake.at_listener();
+    }
+    if (!std::exchange(link.established, true)) {
+        link.info.neighbour = greeted.on_this_host;
+        link.info.process = link.info.neighbour ? UnixPort::process_of(line.channel.socket()) : 0;
+        // Both, since some sandboxes give every peer the caller's number, and a token can be
+        // echoed.
+        link.info.same_process =
+            link.info.process == getpid() && greeted.handshake.peer_process() == process_token();
+        if (link.place) {
+            log_.write(WEFT_LOG_DEBUG, "wire-up: reached ", describe_address(link.address), " at ",
+                       link.place->text());
+        }
+        observer_.link_established(link);
+    }
+    flush(line);
+    pump(link);
 }
 
 void Switchboard::remove_line(Line& line) {
-    Link* link = line.link;
-    lines_.remove_if([&](const Line& other) { return &other == &line; });
-    if (link != nullptr) {
-        --link->lines_;
-        if (link->sender_ == &line) {
-            link->sender_ = nullptr;
-        }
-        pump(*link);
+    Link& link = line.link;
+    if (link.sender_ == &line) {
+        link.sender_ = nullptr;
     }
+    lines_.remove_if([&](const Line& other) { return &other == &line; });
+    --link.lines_;
+    link.heard_at_ = Clock::now();
+    pump(link);
 }
 
 // ---- Using them
@@ -149,13 +169,6 @@ void Switchboard::serve(Line& line) {
 }
 
 Status Switchboard::take_frame(Line& line, wire::Frame& frame) {
-    if (line.state == State::greeting) {
-        WEFT_TRY(line.handshake->receive(frame, line.channel));
-        if (line.handshake->state() == Handshake::State::done) {
-            open_line(line);
-        }
-        return {};
-    }
     if (line.state == State::closed) {
         return wire::malformed("frame after its goodbye");
     }
@@ -165,52 +178,20 @@ Status Switchboard::take_frame(Line& line, wire::Frame& frame) {
         return {};
     }
     line.last_used = Clock::now();
-    return listener_.frame_arrived(*line.link, frame);
-}
-
-void Switchboard::open_line(Line& line) {
-    if (line.link == nullptr) {
-        attach(line, link_to(line.handshake->peer()));
-    }
-    Link& link = *line.link;
-    line.state = State::open;
-    line.last_used = Clock::now();
-    line.channel.trust();
-    link.failed_dials_ = 0;
-    if (!std::exchange(link.established, true)) {
-        link.info.neighbour = true;
-        link.info.process = UnixPort::process_of(line.channel.socket());
-        // Both, since some sandboxes give every peer the caller's number, and a token can be
-        // echoed.
-        link.info.same_process =
-            link.info.process == getpid() && line.handshake->peer_process() == process_token();
-        listener_.link_established(link);
-    }
-    line.handshake.reset();
-    pump(link);
+    return observer_.frame_arrived(line.link, frame);
 }
 
 void Switchboard::line_ended(Line& line, const Status& why) {
-    Link* link = line.link;
-    const State state = line.state;
     const bool hung_up = why.code() == WEFT_ERR_PEER_LOST;
-    if (link != nullptr && state != State::greeting && !(state == State::closed && hung_up)) {
-        if (!hung_up) {
-            log_.write(WEFT_LOG_WARN, "wire-up: dropped ", describe_address(link->address), ": ",
-                       why.message());
-        }
-        lose(*link, why);
+    if (line.state == State::closed && hung_up) {
+        remove_line(line);
         return;
     }
-    remove_line(line);
-    if (link == nullptr) {
-        log_.write(hung_up ? WEFT_LOG_DEBUG : WEFT_LOG_WARN,
-                   "wire-up: dropped a caller: ", why.message());
-    } else if (state == State::greeting) {
-        // A peer hangs up on a caller that was too slow. If it has died, the next dial is refused.
-        const bool retry = hung_up && ++link->failed_dials_ < most_failed_dials;
-        dial_failed(*link, retry ? Status::again() : why);
+    if (!hung_up) {
+        log_.write(WEFT_LOG_WARN, "wire-up: dropped ", describe_address(line.link.address), ": ",
+                   why.message());
     }
+    lose(line.link, why);
 }
 
 void Switchboard::say_bye(Line& line) {
@@ -218,6 +199,14 @@ void Switchboard::say_bye(Line& line) {
         line.channel.queue(wire::frame(wire::Type::bye));
         line.state = State::closing;
         flush(line);
+    }
+}
+
+/// Finds out, once, whether a peer that has called can be called too, so that its lines may close.
+void Switchboard::call_back(Link& link) {
+    if (!link.place && !link.through_listener_ && !link.streams.empty() &&
+        !std::exchange(link.called_back_, true)) {
+        link.wants_trial_ = true;
     }
 }
 
@@ -239,7 +228,7 @@ void Switchboard::pump(Link& link) {
     }
     if (link.sender_ == nullptr) {
         const auto open = std::find_if(lines_.begin(), lines_.end(), [&](const Line& line) {
-            return line.link == &link && line.state == State::open;
+            return &line.link == &link && line.state == State::open;
         });
         link.sender_ = open == lines_.end() ? nullptr : &*open;
     }
@@ -256,7 +245,7 @@ void Switchboard::pump(Link& link) {
 void Switchboard::lose(Link& link, const Status& why) {
     // What the peer said on its other channels, before it went, still counts.
     for (Line& line : lines_) {
-        const bool heard = line.link == &link && line.state != State::greeting;
+        const bool heard = &line.link == &link;
         for (int turn = 0; heard && why.code() == WEFT_ERR_PEER_LOST && turn < 1024; ++turn) {
             Result<wire::Frame> frame = line.channel.receive();
             if (!frame.ok() || !take_frame(line, *frame).ok()) {
@@ -264,9 +253,9 @@ void Switchboard::lose(Link& link, const Status& why) {
             }
         }
     }
-    lines_.remove_if([&](const Line& line) { return line.link == &link; });
+    lines_.remove_if([&](const Line& line) { return &line.link == &link; });
     link.sender_ = nullptr;
-    listener_.link_lost(link, why);
+    observer_.link_lost(link, why);
     links_.erase(Identity(link.identity()));
 }
 
@@ -274,46 +263,32 @@ void Switchboard::lose(Link& link, const Status& why) {
 
 Instant Switchboard::tick() {
     const Instant now = Clock::now();
-    if (now >= accept_at_) {
-        accept_at_ = accepting_.want(EPOLLIN).ok() ? never : now + retry_delay;
-    }
-    // Lines twice: ending one may call for a dial, and dialling makes one that has a deadline.
+    // Lines twice: one may ask for a call, and a call may end in a line that has a deadline.
     tend_lines(now);
     const Instant links_due = tend_links(now);
-    return std::min({accept_at_, links_due, tend_lines(now)});
+    return std::min(links_due, tend_lines(now));
 }
 
 Instant Switchboard::tend_lines(Instant now) {
-    for (std::size_t open = count_lines(State::open); open > max_channels_; --open) {
-        close_least_used();
+    auto open = static_cast<std::size_t>(std::count_if(
+        lines_.begin(), lines_.end(), [](const Line& line) { return line.state == State::open; }));
+    while (open > max_channels_ && close_least_used()) {
+        --open;
     }
-    // Past the cap, callers that have yet to prove themselves go, oldest first. Real ones call
-    // again.
-    auto strangers = static_cast<std::size_t>(std::count_if(
-        lines_.begin(), lines_.end(), [](const Line& line) { return line.link == nullptr; }));
     Instant next = never;
-    for (auto entry = lines_.begin(); entry != lines_.end();) {
-        Line& line = *entry++;
+    for (Line& line : lines_) {
         if (now >= line.flush_at) {
             flush(line);
         }
-        // A caller that has sent its proof waits on: the callee may count the channel as open.
-        const bool may_expire = line.state == State::greeting &&
-                                line.handshake->state() != Handshake::State::await_welcome;
-        const Instant due = line.last_used + (may_expire ? handshake_timeout_ : idle_time_);
-        const bool crowded =
-            line.link == nullptr && strangers-- > std::max<std::size_t>(max_channels_, 64);
-        if (may_expire && (now >= due || crowded)) {
-            log_.write(WEFT_LOG_INFO, "wire-up: a handshake took too long");
-            remove_line(line);
-            next = now;
-            continue;
-        }
-        if (line.state == State::open && now >= due) {
+        const Instant idle_at = line.last_used + idle_time_;
+        if (line.state == State::open && now < idle_at) {
+            next = std::min(next, idle_at);
+        } else if (line.link.may_close_lines()) {
             say_bye(line);
+        } else {
+            call_back(line.link);
         }
-        next =
-            std::min({next, line.flush_at, may_expire || line.state == State::open ? due : never});
+        next = std::min(next, line.flush_at);
     }
     return next;
 }
@@ -323,29 +298,91 @@ Instant Switchboard::tend_links(Instant now) {
     if (probing) {
         probe_at_ = now + probe_interval;
     }
-    std::size_t dialling = count_lines(State::greeting);
+    young_calls_ = static_cast<std::size_t>(
+        std::count_if(links_.begin(), links_.end(), [&](const auto& entry) {
+            const Call* call = entry.second.call_.get();
+            return call != nullptr && now < call->began_at() + handshake_timeout_;
+        }));
     Instant next = never;
     for (auto entry = links_.begin(); entry != links_.end();) {
         Link& link = entry++->second;
-        if (link.lines_ > 0) {
+        const bool remote = link.established && !link.info.neighbour;
+        if ((remote && !listen_for_host(link, now)) || !tend_call(link, now, next)) {
             continue;
         }
-        const bool wanted = !link.established || !link.outbox_.empty();
-        next = std::min(next, wanted ? std::max(link.dial_at_, now + retry_delay) : probe_at_);
-        if (wanted && now >= link.dial_at_ && dialling++ < max_channels_) {
-            dial(link);
-        } else if (probing && link.established && !port_.is_alive(link.identity())) {
-            lose(link,
-                 Status::error(WEFT_ERR_PEER_LOST, "its process has ended or closed its context"));
+        if (link.established && !link.info.neighbour) {
+            next = std::min(next, link.listen_at_);
+        } else if (link.established && link.lines_ == 0 && link.call_ == nullptr) {
+            next = std::min(next, probe_at_);
+            if (probing && !port_.is_alive(link.identity())) {
+                lose(link, Status::error(WEFT_ERR_PEER_LOST,
+                                         "its process has ended or closed its context"));
+            }
         }
     }
     return next;
 }
 
+bool Switchboard::tend_call(Link& link, Instant now, Instant& next) {
+    const auto wants_call = [&link] {
+        const bool unwatched = !link.info.neighbour && link.streams.empty();
+        return link.call_ == nullptr &&
+               (link.wants_trial_ || (link.lines_ == 0 && (unwatched || !link.outbox_.empty())));
+    };
+    if (wants_call() && now >= link.dial_at_ && (link.doubted_ || young_calls_ < max_channels_)) {
+        dial(link);
+    }
+    if (link.call_ != nullptr) {
+        const Instant due = link.call_->tick(now);
+        if (!link.call_->outcome) {
+            next = std::min(next, due);
+        } else if (!call_ended(link, std::move(*link.call_->outcome))) {
+            return false;
+        }
+    }
+    if (wants_call()) {
+        next = std::min(next, std::max(link.dial_at_, now + retry_delay));
+    }
+    return true;
+}
+
+bool Switchboard::listen_for_host(Link& link, Instant now) {
+    if (now < link.listen_at_) {
+        return true;
+    }
+    Instant& heard = link.heard_at_;
+    for (const Line& line : lines_) {
+        heard = &line.link == &link ? std::max(heard, last_heard(line.channel.socket())) : heard;
+    }
+    for (const std::shared_ptr<const Socket>& stream : link.streams) {
+        heard = std::max(heard, last_heard(*stream));
+    }
+    if (link.call_ != nullptr) {
+        heard = std::max(heard, link.call_->heard_at());
+    }
+    if (link.doubted_ && now >= heard + peer_timeout_) {
+        lose(link, Status::error(WEFT_ERR_TIMED_OUT, "its host has been silent for ",
+                                 format_time(static_cast<double>((now - heard).count())),
+                                 " (WEFT_PEER_TIMEOUT)"));
+        return false;
+    }
+    // The kernel probes ever more rarely on a connection whose reader has stopped. So before the
+    // time is up, a new one gives the host a chance to answer.
+    const Duration last_chance = peer_timeout_ / 4;
+    const Instant doubt_at = heard + peer_timeout_ - last_chance;
+    link.doubted_ = now >= doubt_at;
+    link.wants_trial_ |= link.doubted_ && link.place && link.call_ == nullptr;
+    link.listen_at_ = link.doubted_ ? now + last_chance : doubt_at;
+    return true;
+}
+
 bool Switchboard::close_least_used() {
     Line* least = nullptr;
     for (Line& line : lines_) {
-        if (line.state == State::open && (least == nullptr || line.last_used < least->last_used)) {
+        if (!line.link.may_close_lines()) {
+            call_back(line.link);
+        } else if (line.state == State::open &&
+                   (least == nullptr || line.last_used < least->last_used)) {
             least = &line;
         }
     }
@@ -353,13 +390,6 @@ bool Switchboard::close_least_used() {
         say_bye(*least);
     }
     return least != nullptr;
-}
-
-std::size_t Switchboard::count_lines(Line::State state) const {
-    return static_cast<std::size_t>(
-        std::count_if(lines_.begin(), lines_.end(), [&](const Line& line) {
-            return line.link != nullptr && line.state == state;
-        }));
 }
 
 } // namespace weft

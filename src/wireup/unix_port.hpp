@@ -12,7 +12,7 @@ class UnixPort {
 public:
     static Result<UnixPort> open(const Identity& own);
 
-    [[nodiscard]] const Socket& listener() const { return listener_; }
+    [[nodiscard]] Socket take_listener() { return std::move(listener_); }
 
     /// Returns again if the context is there but has too many callers waiting, and
     /// WEFT_ERR_PEER_LOST if it is not on this host.

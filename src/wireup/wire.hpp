@@ -2,6 +2,7 @@
 //
 //   the handshake      hello ► ◄ challenge, proof ► ◄ welcome (or rejection, at any point)
 //   two workers meet   offer ► ◄ offer, ready ► ◄ ready; gone, when one closes
+//   ...over a stream   a call of its own, then joined ► ◄ joined
 //   a key is used      look_up ► ◄ grant (or denial); later ◄ withdraw, released ►, returned ►
 //   an idle channel    bye ► ◄ bye, and both close. Any other end means that the peer is lost.
 #pragma once
@@ -28,7 +29,7 @@ enum class Type : std::uint16_t {
     bye,
     descriptors, ///< Carries some of the next frame's, when they are too many for one.
     offer, ///< Workers, a count, and for each lane: LaneOffer, its transport, an outcome, a parcel.
-    ready, ///< Workers, a count, and for each lane: LaneReady, an outcome.
+    ready, ///< Workers, Reach, a count, and for each lane: LaneReady, an outcome.
     gone,  ///< Workers, a failure.
     look_up,  ///< LookUp, and the owner's slots for which the key is wanted.
     grant,    ///< Grant, and for each of those slots an outcome and a parcel.
@@ -36,6 +37,7 @@ enum class Type : std::uint16_t {
     withdraw, ///< A lease's number.
     released, ///< The same: no access is left, and the imports are dropped.
     returned, ///< The same: nobody looks at its words any more, so it may serve again.
+    joined,   ///< Workers, and an outcome: whether the sender has its end of their stream.
 };
 
 struct Header {
@@ -74,24 +76,45 @@ struct Challenge {
 };
 static_assert(sizeof(Challenge) == 48);
 
-struct Proof {
-    /// The caller's own address, so that it can be called back; enciphered, since it holds a
-    /// secret.
-    std::array<std::uint8_t, sizeof(PackedAddress)> address;
-    ProcessToken process;
-    Digest proof;
-};
-static_assert(sizeof(Proof) == 112);
-
-struct Welcome {
-    ProcessToken process;
-};
-
 struct Workers {
     std::uint32_t sender;
     std::uint32_t receiver;
 };
 static_assert(sizeof(Workers) == 8);
+
+/// What a caller wants of its connection.
+struct Purpose {
+    enum Kind : std::uint32_t {
+        /// To carry frames between the two contexts.
+        line,
+        /// To be handed to the transport of two workers.
+        stream,
+        /// Only to learn a listener's address.
+        visit,
+    };
+
+    Kind kind;
+    Workers workers;
+};
+
+/// The body of a proof and of a welcome.
+struct Credentials {
+    /// The sender's own address; enciphered, since it holds a secret.
+    std::array<std::uint8_t, sizeof(PackedAddress)> address;
+    ProcessToken process;
+    Purpose purpose;
+    Digest proof;
+};
+static_assert(sizeof(Credentials) == 124);
+
+/// How the two could get a stream, should they need one.
+struct Reach {
+    /// The port at which the sender listens on loopback, whatever its address advertises.
+    std::uint16_t port;
+    /// Whether the sender knows that it can dial the receiver.
+    std::uint16_t can_dial;
+};
+static_assert(sizeof(Reach) == 4);
 
 struct LaneOffer {
     std::uint32_t slot;
@@ -159,6 +182,11 @@ inline void put_outcome(Parcel& parcel, const Status& status) {
 
 [[nodiscard]] inline bool take_failure(Parcel& parcel, Status& status) {
     return take_outcome(parcel, status) && status.failed();
+}
+
+/// Such a failure may pass, so it keeps its code on its way to the user.
+inline bool is_shortage(const Status& status) {
+    return status.code() == WEFT_ERR_LIMIT || status.code() == WEFT_ERR_NO_MEMORY;
 }
 
 inline Status malformed(const char* what) {

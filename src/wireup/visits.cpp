@@ -1,0 +1,121 @@
+#include "wireup/visits.hpp"
+
+#include <system_error>
+
+namespace weft {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration resolution_look = 2ms;
+constexpr Duration redial_delay = 50ms;
+
+} // namespace
+
+void Visits::begin(const Request& request) {
+    Visit& visit = visits_.emplace_back();
+    visit.request = request;
+    visit.resolution = std::make_shared<Resolution>();
+    const auto resolve = [resolution = visit.resolution, place = request.place] {
+        try {
+            resolution->places = place.resolve();
+        } catch (const std::bad_alloc&) {
+            // It stays unresolved until the visit's deadline.
+            return;
+        }
+        resolution->done = true;
+    };
+    if (Place::parse_ip(request.place.host)) {
+        resolve();
+        return;
+    }
+    try {
+        start_thread("weft-resolver", resolve).detach();
+    } catch (const std::system_error& error) {
+        visit.resolution->places = system_error("start a thread", error.code().value());
+        visit.resolution->done = true;
+    }
+}
+
+void Visits::cancel(std::uint32_t worker) {
+    visits_.remove_if([&](const Visit& visit) { return visit.request.worker == worker; });
+}
+
+Instant Visits::tick(Instant now) {
+    Instant next = never;
+    visits_.remove_if([&](Visit& visit) {
+        const Request& request = visit.request;
+        Status status = advance(visit, now, next);
+        if (status.is_again() && now < request.deadline) {
+            next = std::min(next, request.deadline);
+            return false;
+        }
+        if (status.is_again()) {
+            status = timed_out(visit);
+        }
+        request.mailbox->post(mail::Visited{
+            request.report, status.ok()
+                                ? Result<PackedAddress>(visit.server)
+                                : Status::error(status.code(), "cannot connect to ",
+                                                request.place.text(), ": ", status.message())});
+        return true;
+    });
+    return next;
+}
+
+Status Visits::advance(Visit& visit, Instant now, Instant& next) {
+    if (!visit.resolution->done) {
+        next = std::min(next, now + resolution_look);
+        return Status::again();
+    }
+    WEFT_TRY(visit.resolution->places.status());
+    if (visit.meeting == nullptr) {
+        WEFT_TRY(call(visit, now, next));
+    }
+    return visit.meeting->value_or(Status::again());
+}
+
+Status Visits::call(Visit& visit, Instant now, Instant& next) {
+    if (!visit.call && now >= visit.call_at) {
+        Call::Plan plan;
+        plan.own = own_;
+        plan.callee = visit.request.secret;
+        plan.purpose.kind = wire::Purpose::visit;
+        plan.places = *visit.resolution->places;
+        plan.peer_timeout = peer_timeout_;
+        plan.times_out = false;
+        visit.call.emplace(loop_, std::move(plan));
+    }
+    const Instant due = visit.call ? visit.call->tick(now) : visit.call_at;
+    if (!visit.call || !visit.call->outcome) {
+        next = std::min(next, due);
+        return Status::again();
+    }
+    const Result<Greeted> greeted = std::move(*visit.call->outcome);
+    visit.call.reset();
+    if (greeted.status().code() == WEFT_ERR_PEER_LOST && visit.request.waits) {
+        visit.last_refusal = greeted.status().message();
+        visit.call_at = now + redial_delay;
+        next = std::min(next, visit.call_at);
+        return Status::again();
+    }
+    WEFT_TRY(greeted.status());
+    visit.server = greeted->handshake.peer();
+    switchboard_.link_to(visit.server).listener = greeted->place;
+    visit.meeting = pairings_.connect_and_watch(visit.request.worker, visit.server);
+    return {};
+}
+
+Status Visits::timed_out(const Visit& visit) {
+    std::string stage = visit.last_refusal;
+    if (!visit.resolution->done) {
+        stage = "the name service has not answered";
+    } else if (visit.meeting != nullptr) {
+        stage = "the listener answered, and then its worker could not be reached";
+    } else if (visit.call && stage.empty()) {
+        stage = visit.call->report();
+    }
+    return Status::error(WEFT_ERR_TIMED_OUT, "the time is up (", stage, ")");
+}
+
+} // namespace weft
