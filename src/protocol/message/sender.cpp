@@ -36,7 +36,9 @@ Status Sender::send_in_general(Peer& peer, const Label& label, Bytes header, Pie
     Connection& connection = tools_.connections.use(peer);
     WEFT_TRY(connection.loss());
     // Announced sends do not count: they may be waiting for the receiver, and it for this one.
-    if (cq.is_full() || sending_.queued >= tools_.engine.max_operations) {
+    // Each peer may have one queued, so that those for a stalled peer do not shut the others out.
+    if (cq.is_full() ||
+        (sending_.queued >= tools_.engine.max_operations && !connection.sends.is_idle())) {
         return Status::again();
     }
     auto& destination = connection.part<Destination>();

@@ -52,9 +52,11 @@ bool Source::advance() {
                              " has to wait with its next (receive them, or raise "
                              "WEFT_UNEXPECTED_LIMIT)"));
     }
-    if (credit.bytes < byte_window / window_shares &&
-        credit.messages < message_window / window_shares && credit.full == told_.full &&
-        credit.gpu == told_.gpu) {
+    // A sender that has run dry gets what there is, since its next may be the one that is wanted.
+    const std::int64_t least_messages =
+        owed_messages_ == message_window ? 1 : message_window / window_shares;
+    if (credit.bytes < byte_window / window_shares && credit.messages < least_messages &&
+        credit.full == told_.full && credit.gpu == told_.gpu) {
         return true;
     }
     if (!connection->send(MessageType::message_credit, credit)) {
