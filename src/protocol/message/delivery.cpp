@@ -152,13 +152,14 @@ void Delivery::read_ended(Status status) {
 }
 
 void Delivery::ask(std::uint64_t position, std::uint64_t length, Bytes loan, bool half) {
+    // After the last word the sender ends once it has supplied the bytes, and takes no more
+    // requests. So it is not said while an earlier one, which this could overtake, is open.
+    const bool last_word = !half && asked_ == 0 && (arrival_->label.flags & wants_outcome) == 0;
     if (asked_ == 0) {
         id_ = arrival_->from->asking.add(*this);
         add_part();
     }
     asked_ += length;
-    // After the last word the sender ends once it has supplied the bytes.
-    const bool last_word = !half && (arrival_->label.flags & wants_outcome) == 0;
     const std::uint64_t send = last_word ? std::exchange(arrival_->send, 0) : arrival_->send;
     owner_.tools.notes.send(*connection_, MessageType::message_request,
                             Request{send, id_, position, length, last_word, half}, loan, *this);

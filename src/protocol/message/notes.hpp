@@ -15,7 +15,9 @@ public:
     template <typename Header>
     void send(Connection& connection, MessageType type, const Header& header, Bytes payload,
               Joint& whole) {
-        if (connection.is_ready() && connection.send(type, header, payload)) [[likely]] {
+        // Urgent, since the peer waits for it, and after a silent receive no poll need follow.
+        if (connection.is_ready() && connection.send(type, header, payload, Urgency::now))
+            [[likely]] {
             return;
         }
         Note& note = notes_.take(*this);
