@@ -194,7 +194,9 @@ private:
         double extra_ns = handshake_ns() + (reading ? 0 : hop_);
         if (lender.is_own) {
             extra_ns += lending_ns(candidate, cost, reading);
-        } else if (reading && question_.loan != slot_) {
+        } else if (!reading) {
+            extra_ns += cost.registration_ns; // The receiver has yet to lend its buffer.
+        } else if (question_.loan != slot_) {
             rule_out(candidate, Verdict::unsuitable, "the sender has not lent its buffer there");
         }
         if (question_.lone_on_gpu && mover.memory.on_gpu() && lender.memory.on_gpu()) {
