@@ -21,6 +21,8 @@ test_weft_test_api_LDADD = $(API_TEST_LIBS)
 test_weft_test_api_SOURCES += %D%/atomic_test.cpp %D%/signal_test.cpp %D%/words.hpp
 test_weft_test_api_SOURCES += %D%/target_read_test.cpp
 
+include test/api/message/Makefile.inc
+
 # Once more with each transport forced, and on the double of the CUDA driver.
 api_variants = %D%/over-cma.sh %D%/over-shm.sh
 if HAVE_CUDA
