@@ -10,12 +10,13 @@ namespace {
 /// Each way of doing it fails, whether the key has been looked up or not.
 void check_refused(Rank& rank, weft_op op, const weft_segment& segment, weft_status status,
                    std::string_view text, Where where = {}) {
-    const auto& [buffer, key, offset, length] = segment;
     weft_ep* ep = rank.ep();
     for (int time = 0; time < 2; ++time) {
         check_error(
-            rank.outcome(CALL(op == WEFT_OP_PUT ? weft_put(ep, buffer, length, key, offset, {})
-                                                : weft_get(ep, buffer, length, key, offset, {}))),
+            rank.outcome(CALL(op == WEFT_OP_PUT ? weft_put(ep, segment.buffer, segment.length,
+                                                           segment.key, segment.offset, {})
+                                                : weft_get(ep, segment.buffer, segment.length,
+                                                           segment.key, segment.offset, {}))),
             status, text, where);
         const auto batch = op == WEFT_OP_PUT ? weft_put_batch : weft_get_batch;
         check_error(rank.outcome(CALL(batch(ep, &segment, 1, sizeof segment, {}))), status, text,

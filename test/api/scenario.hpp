@@ -64,7 +64,7 @@ inline weft_op_params with_flags(std::uint32_t flags, std::size_t context = 0) {
 /// The way that a put of `length` bytes from this buffer to this region takes.
 inline Way chosen(Side& side, weft_ep* ep, const void* buffer, weft_key key, std::uint64_t length,
                   Where where = {}) {
-    const Way way = side.explain(ep, {.buffer = buffer, .key = key, .length = length}, where)[0];
+    Way way = side.explain(ep, {.buffer = buffer, .key = key, .length = length}, where)[0];
     if ((way.flags & WEFT_CANDIDATE_CHOSEN) == 0) {
         where.blame("there is no way: " + way.reason);
     }

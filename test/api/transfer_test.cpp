@@ -221,11 +221,12 @@ private:
     void transfer_singly(weft_ep* ep, const std::vector<weft_segment>& segments, weft_op op) {
         std::set<std::size_t> pending;
         for (std::size_t index = 0; index < segments.size(); ++index) {
-            const auto& [buffer, key, offset, length] = segments[index];
+            const weft_segment& segment = segments[index];
             const weft_op_params params = with_flags(0, index);
-            rank_.post(CALL(op == WEFT_OP_PUT
-                                ? weft_put(ep, buffer, length, key, offset, &params)
-                                : weft_get(ep, buffer, length, key, offset, &params)));
+            rank_.post(CALL(op == WEFT_OP_PUT ? weft_put(ep, segment.buffer, segment.length,
+                                                         segment.key, segment.offset, &params)
+                                              : weft_get(ep, segment.buffer, segment.length,
+                                                         segment.key, segment.offset, &params)));
             pending.insert(index);
             while ((index % 4 == 3 || index + 1 == segments.size()) && !pending.empty()) {
                 const Entry entry = rank_.expect(op);
