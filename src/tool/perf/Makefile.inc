@@ -2,6 +2,7 @@ bin_PROGRAMS += weft-perf
 weft_perf_CPPFLAGS = $(TOOL_CPPFLAGS)
 weft_perf_LDADD = libtoolcommon.la libweft.la
 weft_perf_SOURCES = \
+	%D%/atomic_tests.cpp \
 	%D%/buffer.cpp \
 	%D%/buffer.hpp \
 	%D%/flags.cpp \
@@ -9,6 +10,9 @@ weft_perf_SOURCES = \
 	%D%/layout.cpp \
 	%D%/layout.hpp \
 	%D%/main.cpp \
+	%D%/message_tests.cpp \
+	%D%/paths.cpp \
+	%D%/paths.hpp \
 	%D%/pattern.cpp \
 	%D%/pattern.hpp \
 	%D%/plan.cpp \

@@ -4,12 +4,15 @@
 #include "common/command_line.hpp"
 #include "common/table.hpp"
 
+#include <sstream>
+
 namespace weft::perf {
 namespace {
 
 constexpr std::size_t help_column = 26;
 constexpr std::uint64_t most_iterations = 1'000'000'000'000;
 constexpr std::uint64_t largest_window = 1 << 20;
+constexpr std::uint64_t longest_queue = 1 << 20;
 
 constexpr const char* examples = R"(
 GB is 10^9 bytes. Transport and protocol come from the library's counters; WEFT_TRANSPORTS and the
@@ -20,7 +23,7 @@ Examples:
   weft-perf put_lat --mem shared --size 8 --cpus 0,1
   weft-perf scatter_bw --mem cuda:0,cuda:1 --size 32K --window 4096
   weft-perf put_bw --mem pinned,cuda --same-process --size 64M --json
-  WEFT_TRANSPORTS=shm weft-perf get_bw)";
+  WEFT_TRANSPORTS=tcp weft-perf tag_lat --size 8)";
 
 std::string help_footer(std::span<const TestEntry> tests) {
     std::string text = "Tests:\n";
@@ -41,77 +44,121 @@ std::string description(const std::string& help) {
     return text;
 }
 
-/// The flags that take a value, as they were written.
-struct Values {
-    std::string sizes = "8:16M";
-    std::string memory = "host";
-    std::string iterations;
-    std::string milliseconds = "100";
-    std::string window;
-    std::string cpus;
-};
-
-void declare_flags(CLI::App& app, Plan& plan, Values& values) {
-    const auto value = [&](const char* name, const char* form, std::string& text,
-                           const std::string& help) {
-        return app.add_option(name, text, description(help))->option_text(form);
+void declare_flags(CLI::App& app) {
+    const auto value = [&](const char* name, const char* form, const std::string& help) {
+        return app.add_option(name, CLI::callback_t(), description(help))->option_text(form);
     };
-    const auto flag = [&](const char* name, bool& set, const char* help) {
-        app.add_flag(name, set, description(help));
+    const auto flag = [&](const char* name, const char* help) {
+        return app.add_flag(name)
+            ->description(description(help))
+            ->option_text(" ")
+            ->disable_flag_override();
     };
-    value("TEST", " ", plan.test, "One of the tests below");
-    value("--size", "SIZES", values.sizes,
-          "A list such as 8,4K, or a range that doubles (default: 8:16M)");
-    value("--mem", "LOCAL[,REMOTE]", values.memory,
+    value("TEST", " ", "One of the tests below");
+    value("--size", "SIZES", "A list such as 8,4K, or a range that doubles (default: 8:16M)");
+    value("--mem", "LOCAL[,REMOTE]",
           "Each side's memory: " + tool::memory_kind_names() +
               "; with a device, such as cuda:1 (default: host)");
-    CLI::Option* iterations = value("--iters", "N", values.iterations,
-                                    "Iterations for each size (default: what fits in --time)");
-    value("--time", "MS", values.milliseconds, "Milliseconds to measure each size (default: 100)")
-        ->excludes(iterations);
-    value("--window", "N", values.window,
+    CLI::Option* iterations =
+        value("--iters", "N", "Iterations for each size (default: what fits in --time)");
+    value("--time", "MS", "Milliseconds to measure each size (default: 100)")->excludes(iterations);
+    value("--window", "N",
           "Operations in flight, or a scatter's segments (default: 4096, fewer for large sizes)");
-    value("--cpus", "A,B", values.cpus, "Pin the local and the remote side's measuring threads");
-    flag("--same-process", plan.same_process,
-         "Start no peer: the endpoint leads to its own worker");
-    flag("--register", plan.register_local,
-         "Register the local buffer too, and name its region in each operation");
-    flag("--polled", plan.polled,
+    value("--posted", "N", "In a tag test, keep so many other receives posted on each side");
+    value("--unexpected", "N",
+          "In a tag test, keep so many other messages unreceived on each side");
+    value("--cpus", "A,B", "Pin the local and the remote side's measuring threads");
+    flag("--same-process", "Start no peer: the endpoint leads to its own worker");
+    flag("--register", "Register the local buffer too, and name its region in each operation");
+    flag("--polled",
          "Register with WEFT_REGION_POLLED, which allows paths that need the target to poll");
-    flag("--verify", plan.verify,
+    flag("--verify",
          "Check every byte, and the bytes around. Each operation of a window then has memory of "
          "its own, so caches help less");
-    flag("--json", plan.json, "Print one JSON object a line");
+    flag("--json", "Print one JSON object a line");
+}
+
+/// The others concern only the process that was given them.
+bool is_shared(const std::string& name) {
+    return name != "--listen" && name != "--connect" && name != "--cpus" && name != "--json";
 }
 
 } // namespace
 
-std::optional<Plan> read_flags(int argc, const char* const* argv,
-                               std::span<const TestEntry> tests) {
-    CLI::App app("Measures Weft between two processes on this host.", "weft-perf");
+std::optional<Flags> read_flags(int argc, const char* const* argv,
+                                std::span<const TestEntry> tests) {
+    CLI::App app("Measures Weft between two processes.", "weft-perf");
     app.get_formatter()->column_width(help_column);
     app.footer(help_footer(tests));
-    Plan plan;
-    Values values;
-    declare_flags(app, plan, values);
+    declare_flags(app);
     if (!tool::parse_command_line(app, argc, argv)) {
         return std::nullopt;
     }
+    Flags flags;
+    for (const CLI::Option* option : app.get_options()) {
+        if (option->count() > 1 && option->get_expected_max() != 0) {
+            throw tool::UsageError(option->get_name() + " is given more than once");
+        }
+        if (option->count() != 0) {
+            flags[option->get_name()] = option->results().front();
+        }
+    }
+    return flags;
+}
 
-    plan.sizes = parse_sizes(values.sizes);
-    plan.memory = parse_placements(values.memory);
-    plan.seconds =
-        static_cast<double>(parse_number(values.milliseconds, "--time", 1, 3'600'000)) / 1000;
-    if (app.count("--iters") != 0) {
-        plan.iterations = parse_number(values.iterations, "--iters", 1, most_iterations);
+Plan make_plan(const Flags& flags, const char* default_sizes) {
+    const auto text = [&](const char* name, const char* otherwise) {
+        return flags.contains(name) ? flags.at(name) : otherwise;
+    };
+    const auto number = [&](const char* name, std::uint64_t least, std::uint64_t most) {
+        return flags.contains(name) ? parse_number(flags.at(name), name, least, most) : 0;
+    };
+    Plan plan;
+    plan.test = text("TEST", "");
+    plan.sizes = parse_sizes(text("--size", default_sizes));
+    plan.memory = parse_placements(text("--mem", "host"));
+    plan.iterations = number("--iters", 1, most_iterations);
+    if (flags.contains("--time")) {
+        plan.seconds = static_cast<double>(number("--time", 1, 3'600'000)) / 1000;
     }
-    if (app.count("--window") != 0) {
-        plan.window = parse_number(values.window, "--window", 1, largest_window);
-    }
-    if (app.count("--cpus") != 0) {
-        plan.cpus = parse_cpus(values.cpus, plan.same_process ? 1 : 2);
+    plan.window = number("--window", 1, largest_window);
+    plan.posted = number("--posted", 0, longest_queue);
+    plan.unexpected = number("--unexpected", 0, longest_queue);
+    plan.same_process = flags.contains("--same-process");
+    plan.register_local = flags.contains("--register");
+    plan.polled = flags.contains("--polled");
+    plan.verify = flags.contains("--verify");
+    plan.json = flags.contains("--json");
+    if (flags.contains("--cpus")) {
+        const bool starts_peer =
+            !plan.same_process && !flags.contains("--listen") && !flags.contains("--connect");
+        plan.cpus = parse_cpus(flags.at("--cpus"), starts_peer ? 2 : 1);
     }
     return plan;
+}
+
+// Each name and each value ends with a null, which no argument can hold.
+std::string shared_flags(const Flags& flags) {
+    std::string text;
+    for (const auto& [name, value] : flags) {
+        if (is_shared(name)) {
+            text.append(name).append(1, '\0').append(value).append(1, '\0');
+        }
+    }
+    return text;
+}
+
+void add_shared_flags(Flags& flags, const std::string& theirs) {
+    std::istringstream text(theirs);
+    for (std::string name, value;
+         std::getline(text, name, '\0') && std::getline(text, value, '\0');) {
+        if (is_shared(name) && flags.emplace(name, value).first->second != value) {
+            std::ostringstream problem;
+            problem << name << " is '" << flags[name] << "' here and '" << value
+                    << "' at the peer (give it to one, or alike to both)";
+            throw tool::UsageError(problem.str());
+        }
+    }
 }
 
 } // namespace weft::perf

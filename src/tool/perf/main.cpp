@@ -1,44 +1,57 @@
-// weft-perf: finds the test, starts the peer, and sees that one message tells of a failure.
+// weft-perf: finds the test, starts or meets the peer, and sees that a failure is told once.
 #include "common/errors.hpp"
 #include "common/peer.hpp"
 #include "perf/flags.hpp"
 #include "perf/runner.hpp"
+
+#include <cstdlib>
 
 namespace weft::perf {
 namespace {
 
 std::vector<TestEntry> all_tests() {
     std::vector<TestEntry> tests;
-    for (const std::span<const TestEntry> family : {rma_tests()}) {
+    for (const std::span<const TestEntry> family : {rma_tests(), message_tests(), atomic_tests()}) {
         tests.insert(tests.end(), family.begin(), family.end());
     }
     return tests;
 }
 
-Method find_method(const Plan& plan, std::span<const TestEntry> tests) {
+TestEntry find_test(const Flags& flags) {
+    const auto wanted = flags.find("TEST");
     std::string names;
-    for (const TestEntry& test : tests) {
-        if (plan.test == test.name) {
-            return test.method(plan);
+    for (const TestEntry& test : all_tests()) {
+        if (wanted != flags.end() && wanted->second == test.name) {
+            return test;
         }
         names += (names.empty() ? "" : ", ") + std::string(test.name);
     }
     const std::string problem =
-        plan.test.empty() ? "no test is named" : "'" + plan.test + "' is not a test";
+        wanted == flags.end() ? "no test is named" : "'" + wanted->second + "' is not a test";
     throw tool::UsageError(problem + " (choose from " + names + ")");
 }
 
-void play_remote(const Plan& plan, const Method& method, const SideChannel& channel) {
-    try {
-        run_plan(plan, method, remote_side, &channel);
-    } catch (const std::exception& error) {
-        channel.send_failure(error.what());
+struct Job {
+    Plan plan;
+    Method method;
+};
+
+Job make_job(const Flags& flags) {
+    const TestEntry test = find_test(flags);
+    const Plan plan = make_plan(flags, test.default_sizes);
+    const Method method = test.method(plan);
+    if (method.window == Window::none && plan.window > 1) {
+        throw tool::UsageError(plan.test + " has one operation in flight, and takes no --window");
     }
+    if (method.op != WEFT_OP_SEND && (plan.posted != 0 || plan.unexpected != 0)) {
+        throw tool::UsageError("--posted and --unexpected are for tag_lat and tag_bw");
+    }
+    return {plan, method};
 }
 
-void play_local(const Plan& plan, const Method& method, const SideChannel& channel) {
+void play(const Job& job, const Context& context, Side side, SideChannel& channel) {
     try {
-        run_plan(plan, method, local_side, &channel);
+        run_plan(job.plan, job.method, context, side, &channel);
     } catch (const Error& error) {
         // Weft may notice that the peer is leaving before the peer has said why.
         if (error.status() == WEFT_ERR_PEER_LOST) {
@@ -48,12 +61,18 @@ void play_local(const Plan& plan, const Method& method, const SideChannel& chann
     }
 }
 
-void run_with_child(const Plan& plan, const Method& method) {
-    tool::PeerProcess peer("weft-perf's peer", [&](tool::Channel& channel) {
-        play_remote(plan, method, SideChannel(channel));
+void run_with_child(const Job& job) {
+    tool::PeerProcess peer("weft-perf's peer", [&](tool::Channel& socket) {
+        SocketChannel channel(socket);
+        try {
+            run_plan(job.plan, job.method, Context(), remote_side, &channel);
+        } catch (const std::exception& error) {
+            channel.send_failure(error.what());
+        }
     });
     try {
-        play_local(plan, method, SideChannel(peer.channel()));
+        SocketChannel channel(peer.channel());
+        play(job, Context(), local_side, channel);
     } catch (const tool::PeerGone&) {
         peer.join(); // It knows the signal or the exit status.
         throw;
@@ -62,19 +81,16 @@ void run_with_child(const Plan& plan, const Method& method) {
 }
 
 int run(int argc, const char* const* argv) {
-    const std::vector<TestEntry> tests = all_tests();
-    const std::optional<Plan> plan = read_flags(argc, argv, tests);
-    if (!plan) {
+    const std::optional<Flags> flags = read_flags(argc, argv, all_tests());
+    if (!flags) {
         return 0;
     }
-    const Method method = find_method(*plan, tests);
-    if (method.window == Window::none && plan->window > 1) {
-        throw tool::UsageError(plan->test + " has one operation in flight, and takes no --window");
-    }
-    if (plan->same_process) {
-        run_plan(*plan, method, local_side, nullptr);
+    const Job job = make_job(*flags);
+    if (job.plan.same_process) {
+        setenv("WEFT_TCP_INTERFACES", "lo", 0); // Nobody is to connect.
+        run_plan(job.plan, job.method, Context(), local_side, nullptr);
     } else {
-        run_with_child(*plan, method);
+        run_with_child(job);
     }
     return 0;
 }

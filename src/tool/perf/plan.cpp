@@ -99,7 +99,7 @@ std::vector<unsigned> parse_cpus(std::string_view text, std::size_t processes) {
     if (cpus.size() < processes || cpus.size() > 2) {
         throw UsageError("--cpus takes one CPU for each side, such as 0,1, not " + quoted(text));
     }
-    return cpus;
+    return {cpus.front(), cpus.back()};
 }
 
 } // namespace weft::perf

@@ -39,6 +39,9 @@ struct Plan {
     double seconds = 0.1;
     std::uint64_t window = 0;   ///< 0: chosen for each size.
     std::vector<unsigned> cpus; ///< By side; empty if nothing is pinned.
+    /// Receives and messages that wait in each side's queues, and never match.
+    std::uint64_t posted = 0;
+    std::uint64_t unexpected = 0;
     bool same_process = false;
     bool register_local = false;
     bool polled = false;
@@ -54,7 +57,7 @@ std::vector<std::uint64_t> parse_sizes(std::string_view text);
 /// "LOCAL,REMOTE", or one for both sides. Each is a kind, or "KIND:DEVICE".
 std::array<Placement, 2> parse_placements(std::string_view text);
 
-/// One CPU for each of so many processes.
+/// The CPU of each side. With only one of the `processes` here, one CPU may stand for both.
 std::vector<unsigned> parse_cpus(std::string_view text, std::size_t processes);
 
 /// A whole number from `least` to `most`. `what` names it in the error.

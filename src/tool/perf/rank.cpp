@@ -8,6 +8,7 @@
 #include <sched.h>
 
 #include <chrono>
+#include <fstream>
 
 namespace weft::perf {
 namespace {
@@ -42,12 +43,21 @@ int only_cpu() {
     return one ? sched_getcpu() : -1;
 }
 
+/// The same for all processes that share the machine's CPUs.
+using BootId = std::array<char, 40>;
+
+BootId boot_id() {
+    BootId id{};
+    std::ifstream("/proc/sys/kernel/random/boot_id").read(id.data(), id.size());
+    return id;
+}
+
 } // namespace
 
-Rank::Rank(const Plan& plan, Side side, const SideChannel* channel, Traffic traffic,
-           std::size_t buffer_length)
+Rank::Rank(const Plan& plan, const Context& context, Side side, SideChannel* channel,
+           Traffic traffic, std::size_t buffer_length)
     : side_(side), channel_(channel), names_regions_(plan.register_local),
-      always_polls_(plan.polled), gpu_in_use_(touch_gpu(context_, plan, side)) {
+      always_polls_(plan.polled), context_(context), gpu_in_use_(touch_gpu(context_, plan, side)) {
     // After the threads of Weft and the driver have started, so that they stay free; before the
     // buffers are touched, so that they lie on this CPU's NUMA node.
     if (!plan.cpus.empty()) {
@@ -92,12 +102,14 @@ void Rank::connect() {
         Address address;
         weft_key key;
         std::int64_t only_cpu;
+        BootId boot;
     };
-    const Greeting mine{worker_.address(), keys_[side_], only_cpu()};
+    const Greeting mine{worker_.address(), keys_[side_], only_cpu(), boot_id()};
     const Greeting theirs = exchange(mine);
     if (channel_ != nullptr) {
         keys_[other(side_)] = theirs.key;
-        shares_cpu_ = mine.only_cpu >= 0 && mine.only_cpu == theirs.only_cpu;
+        shares_cpu_ =
+            mine.only_cpu >= 0 && mine.only_cpu == theirs.only_cpu && mine.boot == theirs.boot;
     }
     ep_ = Ep(worker_, theirs.address);
 
@@ -107,9 +119,9 @@ void Rank::connect() {
             far_keys.push_back(keys_[each]);
         }
     }
-    const Options counted = Options().silent().counter(&completed_);
-    wait_until([&] { return ep_.prepare(far_keys.data(), far_keys.size(), counted); });
-    wait_until([&] { return completed_ != 0; });
+    complete([&](const Options& options) {
+        return ep_.prepare(far_keys.data(), far_keys.size(), options);
+    });
 }
 
 Options Rank::options(const Buffer& buffer) {
@@ -117,13 +129,6 @@ Options Rank::options(const Buffer& buffer) {
         .silent()
         .counter(&completed_)
         .region(names_regions_ ? buffer.region() : nullptr);
-}
-
-void Rank::flush() {
-    const std::uint64_t before = flushes_;
-    const Options counted = Options().silent().counter(&flushes_);
-    wait_until([&] { return ep_.flush(counted); });
-    wait_until([&] { return flushes_ != before; });
 }
 
 // Every operation is silent, so an entry is a failure.
@@ -174,7 +179,7 @@ void Rank::serve_until_message() {
             last_work = Clock::now();
         } else if (!shares_cpu_ && (always_polls_ || Clock::now() - last_work < wakeful_time)) {
             sched_yield();
-        } else if (worker_.arm()) {
+        } else if (worker_.arm() && channel_->arm()) {
             poll(watched.data(), watched.size(), -1);
         } else {
             check_operations(); // An unread entry would keep the worker from arming for good.

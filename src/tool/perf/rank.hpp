@@ -7,7 +7,6 @@
 
 #include <weft/weft.hpp>
 
-#include <cstring>
 #include <type_traits>
 
 namespace weft::perf {
@@ -29,7 +28,7 @@ class Rank {
 public:
     /// Returns once the endpoint is connected and knows the keys. Without a channel, this rank
     /// plays both sides and its endpoint leads to its own worker.
-    Rank(const Plan& plan, Side side, const SideChannel* channel, Traffic traffic,
+    Rank(const Plan& plan, const Context& context, Side side, SideChannel* channel, Traffic traffic,
          std::size_t buffer_length);
 
     [[nodiscard]] bool plays(Side side) const { return channel_ == nullptr || side == side_; }
@@ -45,6 +44,8 @@ public:
     /// For an operation on this buffer: it makes no entry, and counts in `completed`.
     [[nodiscard]] Options options(const Buffer& buffer);
     [[nodiscard]] std::uint64_t completed() const { return completed_; }
+    /// For a message that needed no operation to arrive.
+    void count_arrival() { ++completed_; }
 
     /// Drives the worker until `done()`. Throws if an operation fails or the peer goes.
     template <typename Done>
@@ -57,8 +58,19 @@ public:
         }
     }
 
+    /// Sees one operation through, without counting it in `completed`. `post(options)` posts it.
+    template <typename Post>
+    void complete(Post post) {
+        const std::uint64_t before = uncounted_;
+        const Options options = Options().silent().counter(&uncounted_);
+        wait_until([&] { return post(options); });
+        wait_until([&] { return uncounted_ != before; });
+    }
+
     /// Returns when the peer has all that was put.
-    void flush();
+    void flush() {
+        complete([&](const Options& options) { return ep_.flush(options); });
+    }
 
     /// Throws if an operation has failed or the peer has gone. It costs a system call.
     void check_health() const;
@@ -90,16 +102,16 @@ private:
     void serve_until_message();
 
     Side side_;
-    const SideChannel* channel_;
+    SideChannel* channel_;
     bool names_regions_;
     bool always_polls_;
     bool shares_cpu_ = false;
     std::uint64_t completed_ = 0;
-    std::uint64_t flushes_ = 0;
+    std::uint64_t uncounted_ = 0;
     std::array<weft_key, 2> keys_{};
 
+    const Context& context_;
     // The worker ends first, and with it the operations that use the buffers and counters.
-    Context context_;
     Memory gpu_in_use_;
     std::array<Buffers, 2> buffers_;
     Worker worker_;

@@ -1,6 +1,7 @@
 #include "perf/runner.hpp"
 
 #include "common/units.hpp"
+#include "perf/paths.hpp"
 #include "perf/pattern.hpp"
 #include "perf/report.hpp"
 
@@ -34,44 +35,12 @@ Layout layout_for(const Plan& plan, Window meaning, std::uint64_t size) {
     return {size, scattered || plan.verify ? window_for(plan, meaning, size) : 1, scattered};
 }
 
-/// Adds a name to a list such as "shm+cma", unless it is there.
-void add_name(std::string& list, const std::string& name) {
-    if (('+' + list + '+').find('+' + name + '+') == std::string::npos) {
-        list += (list.empty() ? "" : "+") + name;
-    }
-}
-
-/// Names the paths on which `op` has been counted since `before`.
-void name_paths(Measurement& measurement, weft_op op, const std::vector<weft_counter>& before,
-                std::vector<weft_counter> after) {
-    const auto path = [](const weft_counter& counter) {
-        return std::array<std::string_view, 4>{counter.operation, counter.protocol,
-                                               counter.transport, counter.device};
-    };
-    for (weft_counter& counter : after) {
-        for (const weft_counter& earlier : before) {
-            counter.count -= path(earlier) == path(counter) ? earlier.count : 0;
-        }
-    }
-    std::sort(after.begin(), after.end(),
-              [](const auto& left, const auto& right) { return left.count > right.count; });
-    for (const weft_counter& counter : after) {
-        if (counter.count != 0 && std::string_view(counter.operation) == weft_op_name(op)) {
-            add_name(measurement.transport, counter.transport);
-            add_name(measurement.protocol, counter.protocol);
-        }
-    }
-    if (measurement.transport.empty()) { // An empty operation needs no path.
-        measurement.transport = measurement.protocol = "none";
-    }
-}
-
 /// Measures one size.
 class RowRunner {
 public:
     RowRunner(const Plan& plan, const Method& method, Rank& rank, std::uint64_t size)
         : plan_(plan), method_(method),
-          rank_(rank), trial_{rank, layout_for(plan, method.window, size),
+          rank_(rank), trial_{plan, rank, layout_for(plan, method.window, size),
                               window_for(plan, method.window, size)},
           test_(method.make(trial_)) {}
 
@@ -88,7 +57,7 @@ public:
         measurement.transfers = static_cast<double>(iterations) * transfers_per_iteration();
         const std::vector<weft_counter> before = rank_.worker().counters();
         measurement.seconds = checked_run(iterations, 1);
-        name_paths(measurement, method_.op, before, rank_.worker().counters());
+        name_paths(measurement, rank_, method_.op, before);
         return measurement;
     }
 
@@ -140,7 +109,7 @@ private:
         }
         const double seconds = timed_run(iterations);
         for (const Side side : {local_side, remote_side}) {
-            check_destination(side, round);
+            check_side(side, round);
         }
         rank_.barrier(); // A row is printed only if both sides found it right.
         return seconds;
@@ -158,14 +127,13 @@ private:
         }
     }
 
-    void check_destination(Side side, std::uint64_t round) const {
+    void check_side(Side side, std::uint64_t round) const {
         const Layout& layout = trial_.layout;
-        const Buffer& destination = rank_.buffers(side).destination;
-        if (!destination) {
+        if (!rank_.plays(side)) {
             return;
         }
         const std::uint64_t seed = pattern_seed(layout.size(), round, other(side));
-        if (const auto mismatch = first_mismatch(rank_.context(), destination, layout, seed)) {
+        if (const auto mismatch = test_->mismatch(trial_, side, seed)) {
             throw std::runtime_error("wrong data after " + plan_.test + " of " +
                                      tool::format_size(layout.size()) + ": " + *mismatch);
         }
@@ -180,12 +148,16 @@ private:
 
 } // namespace
 
-void run_plan(const Plan& plan, const Method& method, Side side, const SideChannel* channel) {
+void run_plan(const Plan& plan, const Method& method, const Context& context, Side side,
+              SideChannel* channel) {
     std::uint64_t buffer_length = 0;
     for (const std::uint64_t size : plan.sizes) {
         buffer_length = std::max(buffer_length, layout_for(plan, method.window, size).extent());
     }
-    Rank rank(plan, side, channel, method.traffic, buffer_length);
+    Rank rank(plan, context, side, channel, method.traffic, buffer_length);
+    if (method.set_up != nullptr) {
+        method.set_up(plan, rank);
+    }
     rank.barrier();
 
     std::optional<Report> report;

@@ -6,6 +6,7 @@
 namespace weft::perf {
 
 /// Without a channel, this process plays both sides. The local side prints the report.
-void run_plan(const Plan& plan, const Method& method, Side side, const SideChannel* channel);
+void run_plan(const Plan& plan, const Method& method, const Context& context, Side side,
+              SideChannel* channel);
 
 } // namespace weft::perf

@@ -11,16 +11,16 @@ constexpr char failure_mark = 'f';
 
 } // namespace
 
-void SideChannel::send(const std::string& message) const {
+void SideChannel::send(const std::string& message) {
     try {
-        channel_.send_text(message_mark + message);
+        send_text(message_mark + message);
     } catch (const tool::PeerGone&) {
         read_last_words();
     }
 }
 
-std::string SideChannel::receive() const {
-    const std::string text = channel_.receive_text();
+std::string SideChannel::receive() {
+    const std::string text = receive_text();
     if (text.starts_with(failure_mark)) {
         throw PeerFailure("in the peer process: " + text.substr(1));
     }
@@ -30,22 +30,26 @@ std::string SideChannel::receive() const {
     return text.substr(1);
 }
 
-void SideChannel::send_failure(const std::string& reason) const {
-    channel_.send_text(failure_mark + reason);
+void SideChannel::send_failure(const std::string& reason) {
+    send_text(failure_mark + reason);
 }
 
-void SideChannel::check_peer(int timeout_ms) const {
-    pollfd watched{fd(), POLLRDHUP, 0};
-    if (poll(&watched, 1, timeout_ms) > 0) {
+void SideChannel::check_peer(int timeout_ms) {
+    if (closes_within(timeout_ms)) {
         read_last_words();
     }
 }
 
 /// The channel is closed, so this ends with the peer's reason or with the end of the stream.
-void SideChannel::read_last_words() const {
+void SideChannel::read_last_words() {
     for (;;) {
         static_cast<void>(receive());
     }
+}
+
+bool SocketChannel::closes_within(int timeout_ms) {
+    pollfd watched{fd(), POLLRDHUP, 0};
+    return poll(&watched, 1, timeout_ms) > 0;
 }
 
 } // namespace weft::perf

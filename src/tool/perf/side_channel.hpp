@@ -1,5 +1,4 @@
-// How the two processes of a test talk outside Weft. Any connected stream socket will do, so this
-// does not care how the peer came to be.
+// How the two processes of a test keep in step, apart from the worker that is measured.
 #pragma once
 
 #include "common/peer.hpp"
@@ -18,24 +17,46 @@ public:
 /// went.
 class SideChannel {
 public:
-    explicit SideChannel(const tool::Channel& channel) : channel_(channel) {}
+    virtual ~SideChannel() = default;
 
-    void send(const std::string& message) const;
-    [[nodiscard]] std::string receive() const;
+    void send(const std::string& message);
+    [[nodiscard]] std::string receive();
 
     /// Tells the peer why this process gives up.
-    void send_failure(const std::string& reason) const;
+    void send_failure(const std::string& reason);
 
     /// Throws if the peer has closed its end, or does so within the time.
-    void check_peer(int timeout_ms = 0) const;
+    void check_peer(int timeout_ms = 0);
 
-    [[nodiscard]] bool readable() const { return channel_.readable(); }
-    [[nodiscard]] int fd() const { return channel_.fd(); }
+    /// Whether `receive` would not wait.
+    [[nodiscard]] virtual bool readable() = 0;
+    /// True: fd() will become readable when the channel needs a look. False: look now.
+    [[nodiscard]] virtual bool arm() { return true; }
+    [[nodiscard]] virtual int fd() const = 0;
 
 private:
-    [[noreturn]] void read_last_words() const;
+    // These two throw tool::PeerGone; the second only after all that the peer had sent.
+    virtual void send_text(const std::string& text) = 0;
+    virtual std::string receive_text() = 0;
+    virtual bool closes_within(int timeout_ms) = 0;
 
-    const tool::Channel& channel_;
+    [[noreturn]] void read_last_words();
+};
+
+/// Between weft-perf and the peer that it started.
+class SocketChannel final : public SideChannel {
+public:
+    explicit SocketChannel(const tool::Channel& socket) : socket_(socket) {}
+
+    [[nodiscard]] bool readable() override { return socket_.readable(); }
+    [[nodiscard]] int fd() const override { return socket_.fd(); }
+
+private:
+    void send_text(const std::string& text) override { socket_.send_text(text); }
+    std::string receive_text() override { return socket_.receive_text(); }
+    bool closes_within(int timeout_ms) override;
+
+    const tool::Channel& socket_;
 };
 
 } // namespace weft::perf

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "perf/layout.hpp"
+#include "perf/pattern.hpp"
 #include "perf/plan.hpp"
 #include "perf/rank.hpp"
 
@@ -13,6 +14,7 @@ namespace weft::perf {
 
 /// The work of one row of the report.
 struct Trial {
+    const Plan& plan;
     Rank& rank;
     Layout layout;
     std::uint64_t window;
@@ -29,6 +31,15 @@ public:
     /// The local side's call is what is timed. Once both ranks have returned, the destinations hold
     /// the data. A side with nothing to do returns at once, and its worker is polled for it.
     virtual void run(std::uint64_t iterations) = 0;
+
+    /// For --verify, after a run: what is wrong on a side that this rank plays. Before the run its
+    /// destination was poisoned, and the other side's source got the pattern of `seed`.
+    [[nodiscard]] virtual std::optional<std::string> mismatch(const Trial& trial, Side side,
+                                                              std::uint64_t seed) const {
+        const Buffer& destination = trial.rank.buffers(side).destination;
+        return destination ? first_mismatch(trial.rank.context(), destination, trial.layout, seed)
+                           : std::nullopt;
+    }
 };
 
 /// What --window means to a test.
@@ -44,6 +55,8 @@ struct Method {
     Traffic traffic;
     Window window;
     std::unique_ptr<Test> (*make)(const Trial& trial);
+    /// Called once on each rank, before the first size.
+    void (*set_up)(const Plan& plan, Rank& rank) = nullptr;
 };
 
 struct TestEntry {
@@ -51,6 +64,7 @@ struct TestEntry {
     const char* summary; ///< For --help.
     /// May throw tool::UsageError, for a plan that the test cannot follow.
     Method (*method)(const Plan& plan);
+    const char* default_sizes = "8:16M";
 };
 
 template <typename Concrete>
@@ -60,5 +74,7 @@ std::unique_ptr<Test> make_test(const Trial& trial) {
 
 /// Each family of tests has a file, and a line in main.cpp.
 std::span<const TestEntry> rma_tests();
+std::span<const TestEntry> message_tests();
+std::span<const TestEntry> atomic_tests();
 
 } // namespace weft::perf
