@@ -21,6 +21,11 @@ struct Offer {
     weft_key key;
 };
 
+/// Its destination has no key, so it is known by its kind alone.
+bool is_message(weft_op op) {
+    return op == WEFT_OP_SEND || op == WEFT_OP_AM;
+}
+
 void serve(const Question& question, const Channel& channel) {
     // The parent goes first, so that a bad setting is reported once. It gives the warnings, too.
     static_cast<void>(channel.receive<bool>());
@@ -32,7 +37,7 @@ void serve(const Question& question, const Channel& channel) {
     const Worker worker(context);
     const Subject subject(context, question, question.memory.remote);
     Region region;
-    if (subject.address() != nullptr) {
+    if (subject.address() != nullptr && !is_message(question.op)) {
         region = Region(context, subject.address(), subject.length(),
                         question.polled ? WEFT_REGION_POLLED : 0);
     }
@@ -54,8 +59,8 @@ Explanation ask(const Ep& ep, const Question& question, const void* buffer, weft
     try {
         return ep.explain(params);
     } catch (const Error& error) {
-        if (error.status() ==
-            WEFT_ERR_INVALID_ARGUMENT) { // Such as an operation that has no paths.
+        // Such as an operation that has no paths.
+        if (error.status() == WEFT_ERR_INVALID_ARGUMENT) {
             throw UsageError(error.what());
         }
         throw;

@@ -10,6 +10,7 @@ constexpr const char* examples = R"(Examples:
   weft-info                                          transports, and why any is missing
   weft-info --config                                 every setting, its value and its source
   weft-info --explain put --mem cuda,cuda --size 1M  which path this put takes, and why
+  weft-info --explain send --size 64K                eager or rendezvous, and at which sizes
   WEFT_TRANSPORTS=^cma weft-info --explain get       the choice without one transport
   weft-info --topology --xml node.xml                save this machine's topology,
   WEFT_TOPOLOGY_FILE=node.xml weft-info --topology   and look at it on another)";
@@ -23,7 +24,7 @@ struct Flags {
     std::string xml_file;
     std::string operation;
     std::string memory = "host";
-    std::string size = "1M";
+    std::string size;
 };
 
 void declare(CLI::App& app, Flags& flags) {
@@ -34,12 +35,13 @@ void declare(CLI::App& app, Flags& flags) {
         app.add_flag("--topology", flags.topology, "Show CPUs, GPUs, adapters and their distances");
     CLI::Option* xml = app.add_option("--xml", flags.xml_file, "  as XML, for WEFT_TOPOLOGY_FILE");
     CLI::Option* explain = app.add_option(
-        "--explain", flags.operation, "Rank the paths of a put or get to a second process here");
+        "--explain", flags.operation,
+        "Rank the paths of a put, get, send, am or atomic to a\nsecond process here");
     CLI::Option* memory =
         app.add_option("--mem", flags.memory,
                        "  on these kinds of memory (default: host):\n  " + memory_kind_names());
-    CLI::Option* size =
-        app.add_option("--size", flags.size, "  of this size, such as 8, 4K or 1.5M (default: 1M)");
+    CLI::Option* size = app.add_option(
+        "--size", flags.size, "  of this size, such as 4K or 1.5M (default: 1M; an atomic, 8)");
     CLI::Option* polled =
         app.add_flag("--polled", flags.polled, "  to a peer that polls all the time");
     CLI::Option* json = app.add_flag("--json", flags.json, "Print JSON, one object a line");
@@ -70,7 +72,7 @@ weft_op parse_operation(const std::string& text) {
             return static_cast<weft_op>(op);
         }
     }
-    throw UsageError("'" + text + "' is not an operation (try put or get)");
+    throw UsageError("'" + text + "' is not an operation (try put, get, send, am or atomic)");
 }
 
 int run(int argc, char** argv) {
@@ -84,9 +86,13 @@ int run(int argc, char** argv) {
 
     const Format format = flags.json ? Format::json : Format::text;
     if (app.count("--explain") > 0) {
-        report_explanation({parse_operation(flags.operation), parse_memory_pair(flags.memory),
-                            parse_size(flags.size), flags.polled},
-                           format);
+        const weft_op op = parse_operation(flags.operation);
+        const char* usual_size = op == WEFT_OP_ATOMIC ? "8" : "1M";
+        const std::uint64_t size = parse_size(app.count("--size") > 0 ? flags.size : usual_size);
+        if (op == WEFT_OP_ATOMIC && size != 4 && size != 8) {
+            throw UsageError("the size of an atomic is 4 or 8, not " + flags.size);
+        }
+        report_explanation({op, parse_memory_pair(flags.memory), size, flags.polled}, format);
         return 0;
     }
 
