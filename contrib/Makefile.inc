@@ -15,6 +15,10 @@ noinst_PROGRAMS += %D%/weft-raw-host
 contrib_weft_raw_host_SOURCES = %D%/raw/host.cpp %D%/raw/loop.hpp
 contrib_weft_raw_host_CPPFLAGS =
 
+noinst_PROGRAMS += %D%/weft-raw-tcp
+contrib_weft_raw_tcp_SOURCES = %D%/raw/tcp.cpp %D%/raw/loop.hpp
+contrib_weft_raw_tcp_CPPFLAGS =
+
 # The runtime is linked statically, so that the program needs only a driver where it runs.
 if HAVE_CUDA
 noinst_PROGRAMS += %D%/weft-raw-cuda

@@ -6,12 +6,12 @@ import shutil
 import socket
 import time
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Optional
 
-from .model import BANDWIDTH, LATENCY, RATE, RAW, UCX, WEFT, Row, Sample
+from .model import BANDWIDTH, LATENCY, ONE, RATE, RAW, UCX, WEFT, Row, Sample
 from .process import Failure, Process, run
 
 
@@ -82,15 +82,20 @@ class Weft(Contender):
             f"--time={self.setup.milliseconds}",
             "--json",
             *row.weft_flags,
+            *([f"--{row.queue[0]}={row.queue[1]}"] if row.queue else []),
+            transports="tcp" if row.over_tcp else None,
         )
         path = f"{json_field(line, 'transport')} {json_field(line, 'protocol')}"
         return Sample(float(json_field(line, row.metric.key)), path)
 
-    def perf(self, *arguments: str) -> str:
+    def perf(self, *arguments: str, transports: Optional[str] = None) -> str:
         modules = self.setup.programs / "module" / ".libs"  # Where a build keeps them.
         defaults = {"WEFT_MODULE_PATH": str(modules)} if modules.is_dir() else {}
         command = [self.setup.find("weft-perf"), *arguments]
-        return run(command, self.setup.environment(**defaults), self.setup.timeout)
+        environment = self.setup.environment(**defaults)
+        if transports:
+            environment["WEFT_TRANSPORTS"] = transports
+        return run(command, environment, self.setup.timeout)
 
     @cached_property
     def _why_no_gpu(self) -> Optional[str]:
@@ -101,11 +106,23 @@ class Weft(Contender):
         return None
 
 
+class WeftWithOne(Weft):
+    name = ONE
+
+    def takes_part(self, row: Row) -> bool:
+        return row.queue is not None
+
+    def measure(self, row: Row) -> Sample:
+        assert row.queue is not None
+        return super().measure(replace(row, queue=(row.queue[0], 1)))
+
+
 class Ucx(Contender):
     name = UCX
 
-    # ucx_perftest allocates its "host" memory through UCX, in a form that its peer maps.
-    MEMORY = {"shared": "host", "cuda": "cuda", "cuda-managed": "cuda-managed"}
+    # ucx_perftest allocates its "host" memory through UCX, in a form that its peer maps,
+    # unless UCX_ALLOC_PRIO sends it to the heap.
+    MEMORY = {"host": "host", "shared": "host", "cuda": "cuda", "cuda-managed": "cuda-managed"}
     # The column of its final line, and the factor to our unit. Its MB is 2^20 bytes.
     COLUMNS = {
         BANDWIDTH: ("overall_bw", 2**20 / 1e9),
@@ -132,7 +149,10 @@ class Ucx(Contender):
             # Without this, UCX emulates a get on a GPU that has no NVLink.
             UCX_CUDA_IPC_ENABLE_GET_ZCOPY="on",
             UCX_WARN_UNUSED_ENV_VARS="n",
+            **({"UCX_ALLOC_PRIO": "heap"} if row.memory == ("host", "host") else {}),
         )
+        if row.over_tcp:
+            environment["UCX_TLS"] = "tcp"
         client_cpu, server_cpu = map(str, self.setup.cpus)
         with Process([*command, "-c", server_cpu], environment) as server:
             self._await_listening(server, port)
@@ -213,7 +233,7 @@ class Raw(Contender):
         assert row.raw is not None
         program = row.raw.program
         if program not in self._running:
-            command = [self.setup.find(program), str(self.setup.cpus[0])]
+            command = [self.setup.find(program), *map(str, self.setup.cpus)]
             self._running[program] = Process(command, self.setup.environment())
         try:
             request = f"{row.raw.case} {row.size} {self.setup.milliseconds}"

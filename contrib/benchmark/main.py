@@ -10,8 +10,8 @@ from collections.abc import Callable, Sequence
 from fnmatch import fnmatch
 from pathlib import Path
 
-from . import machine
-from .contenders import Contender, Raw, Setup, Ucx, Unavailable, Weft
+from . import machine, network
+from .contenders import Contender, Raw, Setup, Ucx, Unavailable, Weft, WeftWithOne
 from .model import WEFT, Outcome, Row
 from .process import Failure
 from .report import Table, as_json, target_text
@@ -48,7 +48,7 @@ def chosen_rows(text: str) -> list[Row]:
 
 
 def parse_arguments() -> argparse.Namespace:
-    listing = "".join(f"\n  {row.name:22}{row.title}: {target_text(row)}" for row in ROWS)
+    listing = "".join(f"\n  {row.name:20}{row.title}: {target_text(row)}" for row in ROWS)
     parser = argparse.ArgumentParser(
         prog="contrib/bench",
         description=DESCRIPTION,
@@ -96,7 +96,7 @@ def main() -> int:
     cpus = arguments.cpus or machine.default_cpus()
     setup = Setup(arguments.bin.resolve(), arguments.ucx, cpus, arguments.time, arguments.timeout)
     weft, ucx = Weft(setup), Ucx(setup)
-    contenders = (weft, ucx, Raw(setup))
+    contenders = (weft, ucx, Raw(setup), WeftWithOne(setup))
     try:
         setup.find("weft-perf")
     except Unavailable as error:
@@ -104,6 +104,11 @@ def main() -> int:
 
     started = time.monotonic()
     facts = machine.describe(weft, ucx)
+    facts["Network"] = (
+        "loopback, in a namespace of its own"
+        if network.isolate()
+        else "the host's loopback; each ucx_perftest server briefly listens on every interface"
+    )
     facts["Method"] = f"median of {arguments.repeats} repeats, on CPUs {cpus[0]} and {cpus[1]}"
     print("".join(f"- {name}: {fact}\n" for name, fact in facts.items()))
     table = Table(arguments.only)

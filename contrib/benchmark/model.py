@@ -7,6 +7,7 @@ from typing import Optional
 WEFT = "Weft"
 UCX = "UCX"
 RAW = "Raw"
+ONE = "One"  # Weft again, with one entry in the queue that the row fills.
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ class Row:
     metric: Metric
     target: Target
     weft_flags: tuple[str, ...] = ()
+    over_tcp: bool = False  # Otherwise each library takes its best path within the host.
+    queue: Optional[tuple[str, int]] = None  # Which of weft-perf's queues to fill, and how far.
     ucx: Optional[UcxTest] = None
     raw: Optional[RawLoop] = None
 

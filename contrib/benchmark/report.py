@@ -4,9 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Optional
 
-from .model import RAW, UCX, WEFT, Outcome, Row
-
-CONTENDERS = (WEFT, UCX, RAW)
+from .model import ONE, RAW, UCX, WEFT, Outcome, Row
 
 
 def three_digits(number: float) -> str:
@@ -16,7 +14,12 @@ def three_digits(number: float) -> str:
 
 def target_text(row: Row) -> str:
     target = row.target
-    text = f"{target.value:g}x {target.of}" if target.of else f"{target.value:g} {row.metric.unit}"
+    if target.of is None:
+        text = f"{target.value:g} {row.metric.unit}"
+    elif target.value <= 0.5:
+        text = f"1/{1 / target.value:g} of {target.of}"
+    else:
+        text = f"{target.value:g}x {target.of}"
     return f"{text} or less" if row.metric.lower_is_better else text
 
 
@@ -27,10 +30,12 @@ def notes(outcome: Outcome) -> list[str]:
 
 
 class Table:
-    TITLES = ("Case", *CONTENDERS, "Ratio", "Target", "Result", "Weft's path and notes")
+    TITLES = ("Case", WEFT, UCX, "Baseline", "Ratio", "Target", "Result", "Weft's path and notes")
 
     def __init__(self, rows: Sequence[Row]) -> None:
-        self._widths = (max(len(row.title) for row in rows), 10, 10, 10, 6, 9, 7, 21)
+        title_width = max(len(row.title) for row in rows)
+        target_width = max(len(target_text(row)) for row in rows)
+        self._widths = (title_width, 10, 10, 10, 6, target_width, 7, 21)
         self._last_notes: list[str] = []
         self._print(self.TITLES)
         self._print(["-" * width for width in self._widths])
@@ -41,7 +46,8 @@ class Table:
         def shown(number: Optional[float], unit: str) -> str:
             return "" if number is None else three_digits(number) + unit
 
-        figures = [shown(outcome.median(name), f" {row.metric.unit}") for name in CONTENDERS]
+        names = (WEFT, UCX, ONE if row.queue else RAW)
+        figures = [shown(outcome.median(name), f" {row.metric.unit}") for name in names]
         told = notes(outcome)
         fresh = ["as above"] if told and told == self._last_notes else told
         self._last_notes = told

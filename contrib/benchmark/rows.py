@@ -1,11 +1,73 @@
 """The rows of the benchmark, with their targets."""
 
-from .model import BANDWIDTH, RATE, RAW, UCX, RawLoop, Row, Target, UcxTest
+from dataclasses import replace
+
+from .model import BANDWIDTH, LATENCY, ONE, RATE, RAW, UCX, Metric, RawLoop, Row, Target, UcxTest
 
 KIB = 1 << 10
 MIB = 1 << 20
 
 GPU_TO_GPU = ("cuda", "cuda")
+HOST_TO_HOST = ("host", "host")
+
+UCX_WINDOW = 32  # What ucx_perftest gives its streams by default.
+
+
+def size_text(size: int) -> str:
+    unit, word = (MIB, "MiB") if size >= MIB else (KIB, "KiB") if size >= KIB else (1, "B")
+    return f"{size // unit} {word}"
+
+
+def tagged(path: str, size: int, metric: Metric, of_ucx: float, ucx_iterations: int) -> Row:
+    """Tagged messages over "shm" or "tcp", or between "cuda" buffers; a ping-pong or a stream."""
+    test = "tag_lat" if metric == LATENCY else "tag_bw"
+    labels = {LATENCY: ("lat", ", one way"), RATE: ("rate", ", rate"), BANDWIDTH: ("bw", "")}
+    kind, words = labels[metric]
+    short_size = size_text(size).replace(" ", "").rstrip("iB").lower()
+    return Row(
+        name=f"{path}-tag-{kind}-{short_size}",
+        title=f"{path} tag, {size_text(size)}{words}",
+        test=test,
+        size=size,
+        window=1 if metric == LATENCY else UCX_WINDOW,
+        memory=GPU_TO_GPU if path == "cuda" else HOST_TO_HOST,
+        metric=metric,
+        target=Target(of_ucx, of=UCX),
+        over_tcp=path == "tcp",
+        ucx=UcxTest(test, ucx_iterations),
+    )
+
+
+def tcp_stream(operation: str, ucx_test: str) -> Row:
+    return Row(
+        name=f"tcp-{operation}-bw-1m",
+        title=f"tcp {operation}, 1 MiB",
+        test=f"{operation}_bw",
+        size=MIB,
+        window=UCX_WINDOW,
+        memory=HOST_TO_HOST,
+        metric=BANDWIDTH,
+        target=Target(0.85, of=RAW),
+        over_tcp=True,
+        ucx=UcxTest(ucx_test, 400),
+        raw=RawLoop("weft-raw-tcp", "stream"),
+    )
+
+
+def matching(queue: str, title: str) -> Row:
+    """In one process, where no time between cores hides what matching costs."""
+    return Row(
+        name=f"match-{queue}",
+        title=f"matching among 10,000 {title}",
+        test="tag_lat",
+        size=8,
+        window=1,
+        memory=HOST_TO_HOST,
+        metric=LATENCY,
+        target=Target(2, of=ONE),
+        weft_flags=("--same-process",),
+        queue=(queue, 10_000),
+    )
 
 
 def host_copy(host_kind: str, to_gpu: bool, size: int, target: float) -> Row:
@@ -27,6 +89,11 @@ def host_copy(host_kind: str, to_gpu: bool, size: int, target: float) -> Row:
 
 
 ROWS = (
+    tagged("shm", 8, LATENCY, of_ucx=0.9, ucx_iterations=700_000),
+    tagged("shm", 8, RATE, of_ucx=1.5, ucx_iterations=4_000_000),
+    tagged("shm", 64 * KIB, BANDWIDTH, of_ucx=1.7, ucx_iterations=30_000),
+    tagged("shm", MIB, BANDWIDTH, of_ucx=1.7, ucx_iterations=2000),
+    tagged("shm", 16 * MIB, BANDWIDTH, of_ucx=1.6, ucx_iterations=100),
     Row(
         name="host-put",
         title="put, 1 MiB, shared memory",
@@ -39,6 +106,21 @@ ROWS = (
         ucx=UcxTest("ucp_put_bw", 3000),
         raw=RawLoop("weft-raw-host", "memcpy"),
     ),
+    replace(
+        tagged("tcp", 8, LATENCY, of_ucx=0.9, ucx_iterations=15_000),
+        raw=RawLoop("weft-raw-tcp", "ping-pong"),
+    ),
+    tagged("tcp", 8, RATE, of_ucx=10, ucx_iterations=50_000),
+    tcp_stream("tag", "tag_bw"),
+    tcp_stream("put", "ucp_put_bw"),
+    tcp_stream("get", "ucp_get"),
+    matching("posted", "posted receives"),
+    matching("unexpected", "unexpected messages"),
+    *(
+        tagged("cuda", size, LATENCY, of_ucx=1 / 6, ucx_iterations=1000)
+        for size in (8, 4 * KIB, 16 * KIB, 64 * KIB)
+    ),
+    tagged("cuda", MIB, LATENCY, of_ucx=1 / 2, ucx_iterations=1000),
     Row(
         name="cuda-put-rate",
         title="put, 4 KiB, cuda, rate",

@@ -1,6 +1,7 @@
 // What the raw loops share. They do a benchmark row's work with no library around it.
 //
-// A program takes the CPU to run on, and then one request a line on standard input:
+// A program takes the CPU to run on, perhaps a second one for a loop that has a peer, and then one
+// request a line on standard input:
 //
 //     $ echo memcpy 1048576 200 | weft-raw-host 1
 //     {"latency_us": 33.9, "bandwidth_gb_s": 30.9, "rate_m_s": 0.0295}
@@ -24,6 +25,8 @@ struct Request {
     std::string name;
     std::size_t size = 0;
     double milliseconds = 0;
+    std::string cpu;
+    std::string peer_cpu;
 };
 
 /// Warms up for a fifth of the time, then returns the seconds per call of `operation`. `finish`
@@ -63,13 +66,16 @@ inline void pin_this_thread(const std::string& cpu) {
 /// A program's main function. `start` runs before the thread is pinned. `measure` returns the
 /// seconds per operation.
 inline int serve(int argc, char** argv, void (*start)(), double (*measure)(const Request&)) try {
-    if (argc != 2) {
-        std::fprintf(stderr, "Usage: echo CASE BYTES MILLISECONDS | %s CPU\n", argv[0]);
+    if (argc != 2 && argc != 3) {
+        std::fprintf(stderr, "Usage: echo CASE BYTES MILLISECONDS | %s CPU [PEER-CPU]\n", argv[0]);
         return 2;
     }
     start();
     pin_this_thread(argv[1]);
-    for (Request request; std::cin >> request.name;) {
+    Request request;
+    request.cpu = argv[1];
+    request.peer_cpu = argv[argc - 1];
+    while (std::cin >> request.name) {
         if (!(std::cin >> request.size >> request.milliseconds)) {
             throw std::runtime_error("a request is CASE BYTES MILLISECONDS");
         }
