@@ -8,6 +8,7 @@ EXTRA_DIST += \
 	%D%/lint \
 	%D%/rdma-vm \
 	%D%/rdma-vm-init \
+	%D%/tidy \
 	$(wildcard $(srcdir)/contrib/benchmark/*.py)
 
 # The raw loops of contrib/bench. They use nothing of Weft.
