@@ -25,6 +25,7 @@ include test/support/Makefile.inc
 include test/unit/Makefile.inc
 include test/conformance/Makefile.inc
 include test/api/Makefile.inc
+include test/network/Makefile.inc
 include test/topology/Makefile.inc
 include test/cuda/Makefile.inc
 include test/tool/Makefile.inc

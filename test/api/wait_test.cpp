@@ -17,7 +17,9 @@ using Clock = std::chrono::steady_clock;
 
 /// Only the shared memory rings, unless the environment says otherwise: then the target must poll.
 Setup polled_path() {
-    return transports_forced() ? Setup{} : Setup{.settings = {{"TRANSPORTS", "shm"}}};
+    return transports_forced() || !processes_share_host()
+               ? Setup{}
+               : Setup{.settings = {{"TRANSPORTS", "shm"}}};
 }
 
 /// An event loop of the user's around the worker's descriptor. It sleeps without a time limit, so
