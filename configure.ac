@@ -20,6 +20,7 @@ WEFT_COMPILER
 WEFT_HWLOC
 WEFT_CRYPTO
 WEFT_CUDA
+WEFT_VERBS
 WEFT_TOOLS
 WEFT_CHECK
 WEFT_TSAN
@@ -31,6 +32,7 @@ AS_ECHO(["
 Weft $PACKAGE_VERSION will be installed under $prefix
   Compiler  $CXX $CXXFLAGS
   CUDA      $weft_cuda_summary
+  Verbs     $weft_verbs_summary
   Tools     $weft_tools_summary
   Tests     $weft_check_summary
 "])

@@ -15,4 +15,5 @@ include src/transport/self/Makefile.inc
 include src/transport/shm/Makefile.inc
 include src/transport/cma/Makefile.inc
 include src/transport/tcp/Makefile.inc
+include src/transport/verbs/Makefile.inc
 include src/transport/cuda_common/Makefile.inc
