@@ -39,10 +39,14 @@ class Inbox final : public MessageSink {
 public:
     bool receive(std::uint8_t type, Bytes header, Bytes payload) override;
     bool receive_bulk(std::uint8_t type, Bytes header, Payload& payload) override;
+    void notified(std::uint32_t immediate, std::uint64_t length) override {
+        hear(immediate, length);
+    }
     void broken(Status why) override { breakage = std::move(why); }
 
     /// Asked at each offer of a message; false refuses it for now.
     std::function<bool(std::uint8_t type)> admit;
+    std::function<void(std::uint32_t immediate, std::uint64_t length)> hear;
     /// The most that one call reads of a bulk payload.
     std::size_t gulp = SIZE_MAX;
     std::deque<Received> messages;

@@ -55,6 +55,9 @@ public:
         return true;
     }
 
+    /// This end's own memory is no longer open to the other.
+    void withdraw() { registration_.reset(); }
+
     /// False if the transport says that it is not for this pair.
     bool prepare(MemoryInfo local, MemoryInfo far) {
         const Estimate estimate = end_.iface->estimate({Direction::put, local, far, remote});
@@ -70,12 +73,13 @@ public:
     }
 
     void start(Direction direction, std::span<const Segment> segments, MemoryInfo local, bool more,
-               Outcome& outcome) {
+               Outcome& outcome, std::optional<std::uint32_t> immediate = {}) {
         end_.poll_until(
             [&] {
                 CHECK(gate.enter());
                 Status status = end_.endpoint->transfer(
-                    direction, {segments, local, remote, &gate, more}, outcome);
+                    direction,
+                    {segments, local, remote, &gate, more, local_registration, immediate}, outcome);
                 gate.leave();
                 return outcome.started(std::move(status));
             },
@@ -103,6 +107,7 @@ public:
     GateWords words;
     Gate gate{words, key};
     RemoteMemory* remote = nullptr;
+    Registration* local_registration = nullptr;
 
 private:
     End& end_;
@@ -318,6 +323,9 @@ WEFT_RULE(lands_nothing_once_its_gate_has_drained, can_put) {
         reach.gate.close(GateWords::withdrawn);
         wait_until([&] { return reach.gate.drained(); }, "the gate to drain without a poll");
         end.quiet_barrier();
+        if (end.capabilities.is_adapter) {
+            reach.withdraw(); // It is the owner's adapter that keeps out what is on its way.
+        }
         exposed.fill(7);
         end.quiet_barrier();
         for (const Outcome& outcome : outcomes) {
@@ -342,5 +350,123 @@ WEFT_RULE(ends_each_transfer_after_an_abort, can_get) {
             CHECK(outcome.status.ok() ? local.holds({0, segment.length, end.other})
                                       : outcome.status.code() == WEFT_ERR_CANCELED);
         }
+    });
+}
+
+WEFT_RULE(moves_registered_local_buffers, can_put | can_get) {
+    return end.capabilities.is_adapter &&
+           for_pairs(end, false, [&](Reach& reach, const Memory& exposed, const Memory& local) {
+               MemoryRange range = local.range;
+               range.readable = false;
+               const auto registration = end.domain.register_memory(range);
+               check_ok(registration.status());
+               reach.local_registration = registration->get();
+               put_and_get(end, reach, exposed, local);
+           });
+}
+
+WEFT_RULE(notifies_of_each_put_once_it_has_landed, can_put | can_notify) {
+    return for_pairs(end, false, [&](Reach& reach, const Memory& exposed, const Memory& local) {
+        constexpr std::uint32_t count = 200;
+        constexpr std::size_t stride = size / count;
+        const auto length_of = [](std::uint32_t number) { return 1 + number * 997 % stride; };
+        std::vector<bool> heard(count);
+        end.inbox.hear = [&](std::uint32_t immediate, std::uint64_t length) {
+            const std::uint32_t number = ~immediate;
+            CHECK(number < count && !heard[number] && length == length_of(number));
+            exposed.check({number * stride, length, 10 + end.other, number * stride});
+            heard[number] = true;
+        };
+        end.quiet_barrier();
+        std::deque<Segment> segments;
+        std::deque<Outcome> outcomes;
+        for (std::uint32_t number = 0; number < count; ++number) {
+            segments.push_back(
+                {local.data() + number * stride, number * stride, length_of(number)});
+            reach.start(Direction::put, {&segments.back(), 1}, local.range.memory, number % 3 == 0,
+                        outcomes.emplace_back(), ~number);
+        }
+        for (std::uint32_t number = 0; number < count; ++number) {
+            end.poll_until([&] { return outcomes[number].ended && heard[number]; }, "a put");
+            check_ok(outcomes[number].status);
+        }
+        end.inbox.hear = {};
+    });
+}
+
+WEFT_RULE(adds_and_compare_swaps, can_atomic) {
+    return for_pairs(end, false, [&](Reach& reach, const Memory& exposed, const Memory& /*local*/) {
+        constexpr std::uint64_t step = 0x0100'0000'0003; // Shows a wrong byte order.
+        constexpr std::size_t offset = 24;
+        const auto apply = [&](const Atomic& atomic) {
+            std::uint64_t old_value = 1;
+            Outcome outcome;
+            end.poll_until(
+                [&] {
+                    return outcome.started(
+                        end.endpoint->atomic(*reach.remote, offset, atomic, old_value, outcome));
+                },
+                "room for an atomic");
+            end.poll_until([&] { return outcome.ended; }, "an atomic");
+            check_ok(outcome.status);
+            return old_value;
+        };
+        exposed.write(offset, &step, sizeof step);
+        end.barrier();
+        CHECK(reach.gate.enter());
+        CHECK_EQUAL(apply({WEFT_ATOMIC_ADD, WEFT_UINT64, step, 0}), step);
+        CHECK_EQUAL(apply({WEFT_ATOMIC_COMPARE_SWAP, WEFT_UINT64, 5, step}), 2 * step);
+        CHECK_EQUAL(apply({WEFT_ATOMIC_COMPARE_SWAP, WEFT_UINT64, 7 * step, 2 * step}), 2 * step);
+        reach.gate.leave();
+        end.barrier();
+        std::uint64_t word = 0;
+        exposed.read(offset, &word, sizeof word);
+        CHECK_EQUAL(word, 7 * step);
+    });
+}
+
+// The owner withdraws a key without waiting for anybody, so its peer may not have heard yet.
+WEFT_RULE(fails_only_the_accesses_by_a_withdrawn_key, can_put | can_get | can_message) {
+    if (!end.capabilities.is_adapter || end.capabilities.target_polls) {
+        return false;
+    }
+    return for_pairs(end, false, [&](Reach& good, const Memory& exposed, const Memory& local) {
+        constexpr std::size_t length = 3000;
+        std::vector<Patch> landed;
+        for (const Direction direction : {Direction::put, Direction::get}) {
+            const Memory withdrawn = end.memory(WEFT_MEMORY_HOST, size, 5);
+            Reach bad(end);
+            CHECK(bad.import(withdrawn.range));
+            bad.withdraw();
+            end.barrier();
+            std::array<Segment, 6> segments;
+            std::array<Outcome, 6> outcomes;
+            for (std::size_t index = 0; index < segments.size(); ++index) {
+                const std::size_t at = (2 * landed.size() + index % 2) * length;
+                segments[index] = {local.data() + at, at, length};
+                if (index % 2 == 0) {
+                    landed.push_back({at, length, 10 + end.other, at});
+                }
+            }
+            // In turns, so that the owner does not poll.
+            for (const std::uint64_t turn : {0, 1}) {
+                for (std::size_t index = 0; turn == end.self && index < 6; ++index) {
+                    (index % 2 == 0 ? good : bad)
+                        .start(index % 2 == 0 ? Direction::put : direction, {&segments[index], 1},
+                               local.range.memory, index < 3, outcomes[index]);
+                }
+                for (std::size_t index = 0; turn == end.self && index < 6; ++index) {
+                    end.poll_until([&] { return outcomes[index].ended; }, "a transfer");
+                    CHECK_EQUAL(outcomes[index].status.code(),
+                                index % 2 == 0 ? WEFT_OK : WEFT_ERR_INVALID_KEY);
+                }
+                end.quiet_barrier();
+            }
+            withdrawn.check_all(5);
+            exposed.check_all(end.self, landed);
+            end.barrier();
+        }
+        check_ok(end.endpoint->send({1, Urgency::now, {}, {}}));
+        end.poll_until([&] { return !end.inbox.messages.empty(); }, "a message");
     });
 }
