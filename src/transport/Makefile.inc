@@ -3,6 +3,7 @@
 
 BUILT_IN_TRANSPORTS =
 AM_CPPFLAGS += '-DBUILT_IN_TRANSPORTS=$(BUILT_IN_TRANSPORTS)'
+%D%/loader.lo: $(srcdir)/%D%/Makefile.inc
 
 libinternal_la_SOURCES += \
 	%D%/adapter_memory.hpp %D%/adapter_sysfs.hpp \
