@@ -24,12 +24,12 @@ test_weft_test_api_SOURCES += %D%/target_read_test.cpp
 include test/api/message/Makefile.inc
 
 # Once more with each transport forced, and on the double of the CUDA driver.
-api_variants = %D%/over-cma.sh %D%/over-shm.sh
+api_variants = %D%/over-cma.sh %D%/over-shm.sh %D%/over-tcp.sh
 if HAVE_CUDA
 api_variants += %D%/on-double.sh
 endif
 TESTS += $(api_variants)
-EXTRA_DIST += %D%/on-double.sh %D%/over-cma.sh %D%/over-shm.sh
+EXTRA_DIST += %D%/on-double.sh %D%/over-cma.sh %D%/over-shm.sh %D%/over-tcp.sh
 
 thread_tests = %D%/thread_message_test.cpp %D%/thread_test.cpp
 test_weft_test_api_SOURCES += $(thread_tests) %D%/threads.hpp

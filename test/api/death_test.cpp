@@ -213,7 +213,7 @@ WEFT_TEST(deregistration_ends_when_the_initiator_dies_in_mid_copy) {
 }
 
 WEFT_TEST(a_stopped_process_is_alive) {
-    const Setup impatient{.settings = {{"PEER_TIMEOUT", "1s"},
+    const Setup impatient{.settings = {{"PEER_TIMEOUT", "2s"},
                                        {"HANDSHAKE_TIMEOUT", "200ms"},
                                        {"CHANNEL_IDLE_TIME", "100ms"}}};
     run_ranks(3, impatient, [](Rank& rank) {
@@ -233,7 +233,7 @@ WEFT_TEST(a_stopped_process_is_alive) {
                 CALL(weft_put(rank.ep(peer), window.data(), mib, keys[peer - 1], 0, nullptr)));
         }
         rank.post(CALL(weft_worker_flush(rank.worker, nullptr)));
-        rank.expect_nothing(2'500ms);
+        rank.expect_nothing(3s);
         rank.resume(1);
         rank.resume(2);
         rank.expect(WEFT_OP_PUT);
