@@ -15,6 +15,7 @@
 namespace weft {
 
 class Connection;
+class Outbound;
 
 /// The parts of a context that its workers use.
 struct Commons {
@@ -94,6 +95,8 @@ public:
     StagingPool transit_buffers;
     StagingPool outbound_buffers;
     StagingPool inbound_buffers;
+    /// Those that found no outbound buffer, oldest first: for a small one, and for a large one.
+    std::array<List<Outbound, Outbound>, 2> starved_outbound;
 
     struct Handler {
         bool (*receive)(void* self, Connection& connection, Bytes header, Bytes payload) = nullptr;

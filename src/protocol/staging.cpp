@@ -2,23 +2,50 @@
 
 namespace weft {
 
-void Outbound::copy_ahead(bool needed_now) {
+void Outbound::copy_ahead(bool needed_now, bool more) {
     while (!source_.at_end() && next_ - oldest_ < chunks_.size() && owner_->status().ok()) {
         Chunk& chunk = chunks_[next_ % chunks_.size()];
         // Whoever is being read from gets one buffer, even if stalled peers hold all the others.
-        const Status taken =
-            engine_.outbound_buffers.take(memory_.device, source_.left(StagingPool::small_size),
-                                          needed_now && next_ == oldest_, chunk.buffer);
-        if (!taken.ok()) {
-            owner_->note(taken.is_again() ? Status() : taken);
+        const std::uint64_t wanted = source_.left(StagingPool::small_size);
+        Status taken = engine_.outbound_buffers.take(memory_.device, wanted,
+                                                     needed_now && next_ == oldest_, chunk.buffer);
+        if (taken.is_again()) {
+            if (!linked()) {
+                engine_.starved_outbound[wanted > StagingPool::small_size ? 1 : 0].push_back(*this);
+            }
             return;
         }
+        if (!taken.ok()) {
+            owner_->note(std::move(taken));
+            break;
+        }
         ++next_;
-        fill(chunk);
+        fill(chunk, more);
+    }
+    unlink();
+}
+
+/// Hands free buffers to those that wait. If they copied only when their turn came, a long stream
+/// of operations would go on with one copy at a time.
+void Outbound::feed_starved() {
+    for (List<Outbound, Outbound>& starved : engine_.starved_outbound) {
+        while (Outbound* first = starved.front()) {
+            first->copy_ahead(false, true);
+            if (first->linked()) {
+                break;
+            }
+        }
     }
 }
 
-void Outbound::fill(Chunk& chunk) {
+void Outbound::close_staged() {
+    unlink();
+    for (; oldest_ != next_; ++oldest_) {
+        engine_.outbound_buffers.give_back(chunks_[oldest_ % chunks_.size()].buffer);
+    }
+}
+
+void Outbound::fill(Chunk& chunk, bool more) {
     chunk.owner = owner_;
     chunk.pieces.clear();
     chunk.length = 0;
@@ -36,6 +63,7 @@ void Outbound::fill(Chunk& chunk) {
         std::byte* source = std::exchange(chunk.pieces.front().local, chunk.buffer.data);
         copy = {Direction::get, chunk.pieces, StagingPool::memory, source, memory_, gate_};
     }
+    copy.more = more;
     copy.avoid_switch = avoid_switch;
     owner_->add_part(engine_.copier->copy(copy, chunk));
 }
@@ -55,6 +83,8 @@ void Outbound::skip_staged(std::size_t length) {
     if (chunk.read == chunk.length) {
         engine_.outbound_buffers.give_back(chunk.buffer);
         ++oldest_;
+        copy_ahead(false); // First, since it is being read from.
+        feed_starved();
     }
 }
 

@@ -52,7 +52,7 @@ private:
 
 /// Gives the bytes of a list of segments, in order, as host memory. GPU memory is copied out a few
 /// chunks ahead of the reader.
-class Outbound : Immovable {
+class Outbound : public ListNode<Outbound> {
 public:
     explicit Outbound(Engine& engine) : engine_(engine) {}
 
@@ -90,8 +90,8 @@ public:
 
     /// When the owner has finished.
     void close() {
-        for (; oldest_ != next_; ++oldest_) {
-            engine_.outbound_buffers.give_back(chunks_[oldest_ % chunks_.size()].buffer);
+        if (memory_.on_gpu()) [[unlikely]] {
+            close_staged();
         }
     }
 
@@ -110,8 +110,10 @@ private:
         bool arrived = false;
     };
 
-    void copy_ahead(bool needed_now);
-    void fill(Chunk& chunk);
+    void copy_ahead(bool needed_now, bool more = false);
+    void fill(Chunk& chunk, bool more);
+    void feed_starved();
+    void close_staged();
     Bytes peek_staged(std::size_t most);
     void skip_staged(std::size_t length);
 
