@@ -20,6 +20,7 @@ libinternal_la_SOURCES += \
 	%D%/rma/emulated_wire.hpp \
 	%D%/rma/epilogue.cpp %D%/rma/epilogue.hpp \
 	%D%/rma/notification.cpp %D%/rma/notification.hpp \
+	%D%/rma/lone_transfer.cpp %D%/rma/lone_transfer.hpp \
 	%D%/rma/operation.cpp %D%/rma/operation.hpp \
 	%D%/rma/own_regions.cpp %D%/rma/own_regions.hpp \
 	%D%/rma/remote_keys.cpp %D%/rma/remote_keys.hpp \

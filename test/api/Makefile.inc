@@ -6,6 +6,7 @@ test_weft_test_api_SOURCES = \
 	%D%/completion_test.cpp \
 	%D%/death_test.cpp \
 	%D%/gpu_busy_test.cpp \
+	%D%/gpu_rate_test.cpp \
 	%D%/gpu_test.cpp \
 	%D%/guest_test.cpp \
 	%D%/inspect_test.cpp \

@@ -5,11 +5,53 @@
 #include <algorithm>
 
 namespace weft {
+namespace {
+
+/// Between local GPU memory and the peer's mapped host memory.
+Status copy_mapped(const Run& run, Completion& completion) {
+    RemoteRegion& region = *run.region;
+    const Inside inside(region.gate);
+    if (!inside) {
+        return closed_gate(*run.connection, region);
+    }
+    return run.connection->engine.copier->copy(
+        {run.direction, run.segments, run.local, region.imports[run.slot].memory->mapped,
+         mapped_memory(*run.connection, region, run.slot, run.local.device), &region.gate,
+         run.more},
+        completion);
+}
+
+} // namespace
 
 RmaProtocols::RmaProtocols(Engine& engine, Inbound& inbound)
     : staged(engine, direct), emulated(engine, inbound) {}
 
 RmaProtocols::~RmaProtocols() = default;
+
+void RmaProtocols::start(const Run& run, RemoteKey& key, Path& path, std::uint64_t bytes,
+                         Joint& whole) {
+    if (path.protocol_id != static_cast<std::uint8_t>(RmaProtocol::read_by_target)) {
+        path.counter->add(run.segments.size(), bytes);
+    }
+    switch (static_cast<RmaProtocol>(path.protocol_id)) {
+    case RmaProtocol::zero_copy:
+    case RmaProtocol::plain_copy:
+        direct.start(run, whole);
+        break;
+    case RmaProtocol::staged:
+        staged.start(run, whole);
+        break;
+    case RmaProtocol::emulated:
+        emulated.start(run, whole);
+        break;
+    case RmaProtocol::read_by_target:
+        emulated.start_lending(run, key, *path.counter, whole);
+        break;
+    case RmaProtocol::mapped:
+        whole.add_part(copy_mapped(run, whole));
+        break;
+    }
+}
 
 void RmaOperation::open(Connection& connection, Direction direction, const weft_op_params& params) {
     connection_ = &connection;
@@ -87,18 +129,6 @@ Status RmaOperation::post(const weft_op_params& params, CompletionQueue& cq) {
     }
     waits_.complete({});
     return {};
-}
-
-void RmaOperation::post_checked(RemoteKey& key, const Segment& segment, MemoryInfo local,
-                                Path& path, const Report& report) {
-    segments_.push_back(segment);
-    groups_.push_back({1, &key, local, nullptr});
-    key.use();
-    report.cq->reserve();
-    accept(report);
-    connection_->order.add(*this);
-    run(groups_.front(), segments_, path, segment.length, more_);
-    complete({});
 }
 
 Status RmaOperation::discard(Status why) {
@@ -202,44 +232,11 @@ void RmaOperation::run() {
                  ++next) {
                 bytes += segments_[next].length;
             }
-            run(group, std::span(segments_).subspan(first, next - first), path, bytes,
-                more_ || next < segments_.size());
+            protocols_.start({connection_, direction_,
+                              std::span(segments_).subspan(first, next - first), group.local,
+                              path.slot, group.key->region.get(), more_ || next < segments_.size()},
+                             *group.key, path, bytes, *this);
         }
-    }
-}
-
-void RmaOperation::run(const Group& group, std::span<const Segment> segments, Path& path,
-                       std::uint64_t bytes, bool more) {
-    RemoteRegion& region = *group.key->region;
-    const Run run{connection_, direction_, segments, group.local, path.slot, &region, more};
-    if (path.protocol_id != static_cast<std::uint8_t>(RmaProtocol::read_by_target)) {
-        path.counter->add(segments.size(), bytes);
-    }
-    switch (static_cast<RmaProtocol>(path.protocol_id)) {
-    case RmaProtocol::zero_copy:
-    case RmaProtocol::plain_copy:
-        protocols_.direct.start(run, *this);
-        break;
-    case RmaProtocol::staged:
-        protocols_.staged.start(run, *this);
-        break;
-    case RmaProtocol::emulated:
-        protocols_.emulated.start(run, *this);
-        break;
-    case RmaProtocol::read_by_target:
-        protocols_.emulated.start_lending(run, *group.key, *path.counter, *this);
-        break;
-    case RmaProtocol::mapped:
-        if (const Inside inside(region.gate); inside) {
-            add_part(connection_->engine.copier->copy(
-                {direction_, segments, group.local, region.imports[path.slot].memory->mapped,
-                 mapped_memory(*connection_, region, path.slot, group.local.device), &region.gate,
-                 more},
-                *this));
-        } else {
-            note(closed_gate(*connection_, region));
-        }
-        break;
     }
 }
 

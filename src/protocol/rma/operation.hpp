@@ -8,6 +8,7 @@
 #include "protocol/operation_order.hpp"
 #include "protocol/rma/emulated_initiator.hpp"
 #include "protocol/rma/epilogue.hpp"
+#include "protocol/rma/lone_transfer.hpp"
 #include "protocol/rma/remote_keys.hpp"
 #include "protocol/rma/staged.hpp"
 
@@ -22,10 +23,15 @@ struct RmaProtocols : Immovable {
     RmaProtocols(Engine& engine, Inbound& inbound);
     ~RmaProtocols();
 
+    /// Counts a run of `bytes`, and adds it to `whole` as a part, unless it ends at once.
+    void start(const Run& run, RemoteKey& key, Path& path, std::uint64_t bytes, Joint& whole);
+
     DirectTransfers direct;
     StagedTransfers staged;
     EmulatedInitiator emulated;
     Pool<RmaOperation> operations;
+    Pool<LoneTransfer> lone_transfers;
+    BusyAllocation busy_allocation;
 };
 
 class RmaOperation final : public Joint, public Ordered {
@@ -44,10 +50,6 @@ public:
     /// recycled.
     Status post(const weft_op_params& params, CompletionQueue& cq);
     Status discard(Status why);
-
-    /// In place of `gather` and `post`, for a lone segment that has been checked and may start.
-    void post_checked(RemoteKey& key, const Segment& segment, MemoryInfo local, Path& path,
-                      const Report& report);
 
 private:
     /// Neighbouring segments with one key and one kind of local memory.
@@ -79,8 +81,6 @@ private:
     void take_turn(Status /*earlier*/) override { waits_.complete({}); }
     void stop_waiting(Status status);
     void run();
-    void run(const Group& group, std::span<const Segment> segments, Path& path, std::uint64_t bytes,
-             bool more);
     void finished(Status status) override;
     void recycle();
 

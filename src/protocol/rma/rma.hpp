@@ -61,8 +61,9 @@ private:
     };
 
     [[nodiscard]] bool has_room(const CompletionQueue& cq) const {
-        return !cq.is_full() &&
-               protocols_.operations.in_use() + waiters_.in_use() < engine_.max_operations;
+        return !cq.is_full() && protocols_.operations.in_use() +
+                                        protocols_.lone_transfers.in_use() + waiters_.in_use() <
+                                    engine_.max_operations;
     }
 
     Status atomic_in_general(Peer& peer, const AtomicCall& call, const weft_op_params& params,
@@ -106,10 +107,15 @@ template <Direction TheDirection>
     RemoteRegion& region = *key->region;
     const Segment piece{static_cast<std::byte*>(segment.buffer),
                         segment.offset - region.bounds.base, segment.length};
-    Identified local;
-    WEFT_TRY(engine_.locate(params, piece.local, piece.length, local));
-    pin_for_gpu(*connection, region, piece, local.memory);
-    Route* route = key->route(TheDirection, local.memory);
+    const bool asks_driver = params.region == nullptr && params.memory == WEFT_MEMORY_DEFAULT;
+    BusyAllocation& busy = protocols_.busy_allocation;
+    if (!asks_driver || !busy.holds(piece)) {
+        busy.user = nullptr;
+        WEFT_TRY(engine_.locate(params, piece.local, piece.length, busy.identified));
+    }
+    MemoryInfo local = busy.identified.memory;
+    pin_for_gpu(*connection, region, piece, local);
+    Route* route = key->route(TheDirection, local);
     if (route == nullptr) [[unlikely]] {
         return in_general();
     }
@@ -121,15 +127,23 @@ template <Direction TheDirection>
         return in_general();
     }
 
-    const Report report =
-        report_for(putting ? WEFT_OP_PUT : WEFT_OP_GET, params, cq, peer.id, piece.length);
+    constexpr weft_op op = putting ? WEFT_OP_PUT : WEFT_OP_GET;
     if (!plain) {
         if (!has_room(cq) || !region.gate.is_open()) [[unlikely]] {
             return in_general();
         }
-        RmaOperation& operation = protocols_.operations.take(protocols_);
-        operation.open(*connection, TheDirection, params);
-        operation.post_checked(*key, piece, local.memory, path, report);
+        LoneTransfer& lone = protocols_.lone_transfers.take(protocols_);
+        lone.segment = piece;
+        lone.report = report_for(op, params, cq, peer.id, piece.length);
+        busy.user = asks_driver ? &lone : nullptr;
+        Run run{connection,
+                TheDirection,
+                {},
+                local,
+                path.slot,
+                &region,
+                (params.flags & WEFT_MORE) != 0};
+        lone.start(run, *key, path);
         return {};
     }
     cq.reserve();
@@ -141,7 +155,7 @@ template <Direction TheDirection>
     std::memmove(putting ? far : piece.local, putting ? piece.local : far, piece.length);
     region.gate.leave();
     path.counter->add(1, piece.length);
-    report.succeed();
+    report_for(op, params, cq, peer.id, piece.length).succeed();
     return {};
 }
 

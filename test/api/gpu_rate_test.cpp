@@ -1,0 +1,83 @@
+// What keeps a long stream of small GPU operations fast, seen by counting the driver's calls.
+#include "api/scenario.hpp"
+
+#include <dlfcn.h>
+
+using namespace weft::test;
+
+namespace {
+
+constexpr std::size_t count = 2000;
+constexpr std::size_t length = 100;
+
+void need_double() {
+    need_gpus();
+    if (!gpu_is_double()) {
+        skip("needs the driver's double");
+    }
+}
+
+long calls_of(const char* function) {
+    void* counter = dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuda_double_calls");
+    return reinterpret_cast<long (*)(const char*)>(counter)(function);
+}
+
+/// Posts them all before the first poll.
+void put_in_pieces(Rank& rank, const Buffer& source, weft_key key) {
+    std::uint64_t done = 0;
+    const auto params = sized(weft_op_params{.flags = WEFT_SILENT, .counter = &done});
+    for (std::size_t at = 0; at < count * length; at += length) {
+        CHECK_OK(weft_put(rank.ep(), source.data() + at, length, key, at, &params));
+    }
+    rank.poll_until([&] { return done == count; }, "the puts to end");
+}
+
+} // namespace
+
+WEFT_TEST(gpu_an_allocation_is_remembered_only_while_it_is_in_use) {
+    need_double();
+    need_transport("cuda_ipc");
+    run_ranks(2, [](Rank& rank) {
+        const Window window = rank.window(WEFT_MEMORY_CUDA, 2 * count * length, 0);
+        const weft_key key = rank.exchange(window.key);
+        if (rank.index() == 0) {
+            void* memory = nullptr;
+            const auto on_gpu = sized(weft_mem_params{.memory = WEFT_MEMORY_CUDA});
+            const Buffer source = rank.buffer(WEFT_MEMORY_CUDA, count * length);
+            rank.put(rank.ep(), source.data(), length, key);
+            const long before = calls_of("cuPointerGetAttributes");
+            put_in_pieces(rank, source, key);
+            CHECK_EQUAL(calls_of("cuPointerGetAttributes") - before, 1);
+
+            // The double gives the same address out again.
+            CHECK_OK(weft_mem_alloc(rank.context, 2 * length, &on_gpu, &memory));
+            void* const first = memory;
+            rank.post(CALL(weft_put(rank.ep(), memory, 2 * length, key, 0, nullptr)));
+            CHECK_ERROR(weft_put(rank.ep(), memory, 2 * length + 1, key, 0, nullptr),
+                        WEFT_ERR_OUT_OF_RANGE, "past the end");
+            rank.expect(WEFT_OP_PUT);
+            CHECK_OK(weft_mem_free(rank.context, memory));
+            CHECK_OK(weft_mem_alloc(rank.context, length, &on_gpu, &memory));
+            CHECK(memory == first);
+            CHECK_ERROR(weft_put(rank.ep(), memory, 2 * length, key, 0, nullptr),
+                        WEFT_ERR_OUT_OF_RANGE, "past the end");
+        }
+        rank.barrier();
+    });
+}
+
+WEFT_TEST(gpu_emulated_puts_share_launches_beyond_the_staging_buffers) {
+    need_double();
+    run_ranks(2, [](Rank& rank) {
+        const Window window = rank.window(WEFT_MEMORY_CUDA_MANAGED, count * length, rank.index());
+        const weft_key key = rank.exchange(window.key);
+        if (rank.index() == 0) {
+            rank.put(rank.ep(), window.data(), length, key);
+            const long before = calls_of("cuStreamWriteValue64");
+            put_in_pieces(rank, window, key);
+            CHECK(calls_of("cuStreamWriteValue64") - before < static_cast<long>(count / 4));
+        }
+        rank.barrier();
+        window.check_all(0);
+    });
+}
