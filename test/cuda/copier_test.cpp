@@ -130,6 +130,7 @@ WEFT_TEST_WITHIN(copies_that_avoid_a_switch_take_any_length, 120) {
         for (const weft_memory_kind gpu : every_gpu_kind) {
             check_both_ways(rig, host, gpu, spread(lengths));
             check_both_ways(rig, gpu, host, spread(lengths));
+            check_both_ways(rig, host, gpu, {{3, 16, 8}, {16, 36, 8}, {32, 64, 35}, {80, 128, 49}});
         }
         for (const std::size_t length : lengths) {
             check_both_ways(rig, host, WEFT_MEMORY_CUDA, spread({length}));

@@ -21,8 +21,8 @@ static_assert(driver_copy_threshold(Route::within_gpu) <= max_pieces * piece_len
 constexpr std::size_t max_driver_copies = 64;
 constexpr std::size_t max_driver_bytes = std::size_t{4} << 30;
 
-/// A backlog of this many segments does not wait for a poll: its launch adds 12 ns to each.
-constexpr std::size_t worth_a_launch = 512;
+/// A backlog of this many segments does not wait for a poll: its launch adds 6 ns to each.
+constexpr std::size_t worth_a_launch = 1024;
 
 /// While the caller goes on posting between polls, launches are at least this far apart, so that
 /// they take no more than a sixth of its time.
@@ -122,7 +122,11 @@ Status Lane::add(const Copy& copy, Completion& completion, const Gpu* far_gpu) {
     job.far_base = device_address(copy.far_base);
     job.far_gpu = far_gpu;
     job.put = copy.direction == Direction::put;
-    const bool avoid_switch = copy.avoid_switch && route_ != Route::within_gpu;
+    // The driver uses the compute queue for any copy of managed memory, so that may as well be
+    // fused.
+    const bool avoid_switch = copy.avoid_switch && route_ != Route::within_gpu &&
+                              copy.local.kind != WEFT_MEMORY_CUDA_MANAGED &&
+                              copy.far.kind != WEFT_MEMORY_CUDA_MANAGED;
     job.fusable = kernel_ != nullptr && far_gpu == nullptr && !avoid_switch &&
                   !copy.local.driver_copies_only && !copy.far.driver_copies_only;
     job.engine_only = avoid_switch && route_ == Route::to_gpu;

@@ -414,7 +414,7 @@ CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D* rows, CUstream stream) {
                    rows->dstMemoryType == CU_MEMORYTYPE_UNIFIED);
     DOUBLE_REQUIRE(rows->srcPitch == rows->WidthInBytes && rows->dstPitch == rows->WidthInBytes);
     return copy(rows->dstDevice, rows->srcDevice, rows->WidthInBytes * rows->Height, stream,
-                Access::driver_copy, false);
+                Access::driver_copy, rows->Height == 1);
 }
 
 CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr from,
