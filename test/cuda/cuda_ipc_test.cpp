@@ -40,13 +40,15 @@ struct Side {
         Loan loan{};
         CHECK_OK(path.endpoint->lend({buffer.data() + offset, length, info_of(buffer)}, loan));
         Parcel parcel;
-        parcel.put(loan);
+        parcel.put(loan.length);
+        parcel.put(loan.bytes);
         link.send(parcel);
     }
 
     [[nodiscard]] RemoteMemory& borrow(const GpuBuffer& local) const {
         Loan loan{};
-        CHECK(link.receive().take(loan));
+        Parcel parcel = link.receive();
+        CHECK(parcel.take(loan.length) && parcel.take(loan.bytes));
         return *VALUE_OF(path.endpoint->borrow(loan.view(), {local.size(), {WEFT_MEMORY_CUDA, 0}},
                                                info_of(local)));
     }
