@@ -43,7 +43,7 @@ Worker::Worker(Context& context, const Commons& commons, std::uint32_t index,
 
 Status Worker::open(std::uint32_t flags) {
     WEFT_TRY(sleeper_.add(mailbox_->wakeup().fd()));
-    WorkerPort port{engine_.worker_index, mailbox_, {}};
+    WorkerPort port{engine_.worker_index, mailbox_, {}, (flags & WEFT_WORKER_PEER_EVENTS) != 0};
     for (const OpenIface& opened : engine_.ifaces) {
         Iface* iface = port.ifaces.emplace_back(opened.iface.get());
         if (iface == nullptr || !iface->needs_progress()) {

@@ -37,10 +37,16 @@ void Connections::deliver(mail::Connected& mail) {
         peer = &peers_.find_or_add(mail.peer);
     }
     Connection& connection = peer->attachment == nullptr ? attach(*peer) : *Connection::of(*peer);
-    connection.connect(mail.info, std::move(mail.lanes));
+    if (mail.loss.ok() || !mail.lanes.empty()) {
+        connection.connect(mail.info, std::move(mail.lanes));
+    }
     engine_.log.write(WEFT_LOG_DEBUG, "worker ", engine_.worker_index, " is connected to peer ",
                       describe_address(mail.peer));
     announce(WEFT_OP_PEER_CONNECTED, *peer, {});
+    if (!mail.loss.ok()) {
+        engine_.log.write(WEFT_LOG_INFO, mail.loss.message());
+        connection.lose(std::move(mail.loss));
+    }
 }
 
 void Connections::deliver(mail::Lost& mail) {

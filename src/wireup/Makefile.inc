@@ -8,7 +8,7 @@ libinternal_la_SOURCES += \
 	%D%/handshake.cpp %D%/handshake.hpp \
 	%D%/imports.cpp %D%/imports.hpp \
 	%D%/ip.cpp %D%/ip.hpp \
-	%D%/mailbox.hpp \
+	%D%/mailbox.cpp %D%/mailbox.hpp \
 	%D%/pairing_streams.cpp \
 	%D%/pairings.cpp %D%/pairings.hpp \
 	%D%/reception.cpp %D%/reception.hpp \

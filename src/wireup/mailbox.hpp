@@ -39,6 +39,8 @@ struct Connected {
     PackedAddress peer;
     PeerInfo info;
     std::vector<Lane> lanes;
+    /// A failure if the peer has gone again, in place of a `Lost`. Then there may be no lanes.
+    Status loss = {};
 };
 
 /// The last word on a peer, whether it was ever connected or not.
@@ -92,6 +94,11 @@ public:
         wakeup_.signal();
     }
 
+    /// For a peer that the worker never asked for. False unless its `Connected` is still unread:
+    /// then that takes the loss, and its lanes are dropped once it is certain that no message waits
+    /// in them. So peers that come and go do not pile up at a worker that never polls.
+    bool add_loss(const PackedAddress& peer, const Status& why, bool worker_reports_peers);
+
     [[nodiscard]] bool has_mail() const { return has_mail_.load(std::memory_order_acquire); }
 
     std::deque<Mail> take() {
@@ -116,6 +123,8 @@ struct WorkerPort {
     std::shared_ptr<Mailbox> mailbox;
     /// By transport slot; null where the worker has none.
     std::vector<Iface*> ifaces;
+    /// It tells its user of every peer's coming and going.
+    bool reports_peers = false;
 };
 
 } // namespace weft

@@ -55,6 +55,7 @@ void Pairings::connect(std::uint32_t worker, const PackedAddress& peer) {
     Link& link = switchboard_.link_to(peer);
     const auto [entry, added] = pairings_.try_emplace({link.identity(), worker, peer.worker});
     entry->second.link = &link;
+    entry->second.is_wanted = true;
     if (added && link.established) {
         offer(entry);
     }
@@ -314,8 +315,13 @@ Pairings::Entry Pairings::end(Entry entry, const Status& why) {
     const Status loss = Status::error(wire::is_shortage(why) ? why.code() : WEFT_ERR_PEER_LOST,
                                       was_connected ? "lost" : "cannot reach", " peer ",
                                       describe_address(peer), ": ", why.message());
-    ports_.at(pair.local).mailbox->post(mail::Lost{peer, loss});
     const Pairing& pairing = entry->second;
+    // A worker knows of a peer only if it has asked for it, or has read of its coming.
+    const WorkerPort& port = ports_.at(pair.local);
+    if (pairing.is_wanted ||
+        (was_connected && !port.mailbox->add_loss(peer, loss, port.reports_peers))) {
+        port.mailbox->post(mail::Lost{peer, loss});
+    }
     if (pairing.outcome != nullptr) {
         *pairing.outcome = loss;
     }

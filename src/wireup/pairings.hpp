@@ -60,6 +60,8 @@ private:
 
         Link* link = nullptr;
         State state = State::waiting;
+        /// The worker here has asked for it.
+        bool is_wanted = false;
         std::vector<Lane> lanes;
         /// Once connected: the lanes on which keys are of use.
         std::vector<SlotPair> transfer_slots;

@@ -20,7 +20,7 @@ test_weft_test_api_LDFLAGS = $(TEST_LINK_FLAGS)
 test_weft_test_api_LDADD = $(API_TEST_LIBS)
 
 test_weft_test_api_SOURCES += %D%/atomic_test.cpp %D%/signal_test.cpp %D%/words.hpp
-test_weft_test_api_SOURCES += %D%/target_read_test.cpp
+test_weft_test_api_SOURCES += %D%/bulk_test.cpp %D%/passer_by_test.cpp %D%/target_read_test.cpp
 
 include test/api/message/Makefile.inc
 

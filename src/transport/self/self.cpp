@@ -97,6 +97,7 @@ public:
         return messages_.push(message.type, message.header, message.payload);
     }
 
+    bool has_heard_nothing() override { return !has_messages(); }
     [[nodiscard]] bool has_messages() const { return !messages_.empty(); }
     unsigned deliver() { return has_messages() ? messages_.deliver(*sink_) : 0; }
 

@@ -35,6 +35,7 @@ public:
     Status transfer(Direction direction, const Transfer& transfer, Completion& completion) override;
     Status send(const Message& message) override;
     bool drain() override;
+    bool has_heard_nothing() override { return !reader_.has_message(); }
 
 private:
     friend class ShmIface;

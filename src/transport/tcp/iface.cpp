@@ -3,6 +3,7 @@
 #include "base/system.hpp"
 
 #include <sys/epoll.h>
+#include <sys/socket.h>
 
 #include <algorithm>
 
@@ -74,6 +75,12 @@ bool TcpEndpoint::drain() {
         over_at_ = Clock::now() + draining_patience;
     }
     return reader_.state() == Reader::State::ended || Clock::now() >= over_at_;
+}
+
+bool TcpEndpoint::has_heard_nothing() {
+    char first = 0;
+    const ssize_t seen = recv(stream_->descriptor(), &first, 1, MSG_PEEK);
+    return seen == 0 || (seen < 0 && errno != EAGAIN && errno != EINTR);
 }
 
 void TcpEndpoint::abort(const Status& why) {

@@ -30,6 +30,7 @@ public:
     Status send(const Message& message) override;
     Status send_bulk(const Message& message, Gate* gate, Completion& completion) override;
     bool drain() override;
+    bool has_heard_nothing() override;
     void abort(const Status& why) override;
 
 private:
