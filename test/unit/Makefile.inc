@@ -4,6 +4,7 @@ TESTS += test/weft-test-unit
 test_weft_test_unit_SOURCES = \
 	%D%/address_test.cpp \
 	%D%/gate_test.cpp \
+	%D%/matching_test.cpp \
 	%D%/order_test.cpp \
 	%D%/queue_test.cpp \
 	%D%/ranking_test.cpp \

@@ -85,8 +85,8 @@ void try_lengths(Link& link, weft_memory_kind kind) {
 
 } // namespace
 
-WEFT_TEST_HOST_AND_GPU(active_messages_come_whole_and_in_order_by_each_protocol) {
-    run_each_protocol([&](Link& link) { try_lengths(link, kind); });
+WEFT_TEST_EACH_PROTOCOL(active_messages_come_whole_and_in_order_by_each_protocol) {
+    try_lengths(link, kind);
 }
 
 WEFT_TEST_HOST_AND_GPU(active_messages_come_from_any_kind_of_memory) {
@@ -143,53 +143,51 @@ WEFT_TEST(an_active_message_handler_posts_but_does_not_poll) {
     });
 }
 
-WEFT_TEST_HOST_AND_GPU(an_active_message_handler_chooses_where_the_payload_goes) {
-    run_each_protocol([&](Link& link) {
-        constexpr std::array<std::size_t, 3> lengths = {0, 500, 300'001};
-        constexpr std::size_t slot = 310'000;
-        Rank& rank = link.rank;
-        const Buffer buffer = rank.buffer(kind, 6 * slot);
-        buffer.fill(link.sends ? 1 : 2);
-        if (link.sends) {
-            for (std::uint64_t number = 0; number < 9; ++number) {
-                send_numbered(link, 0, number, buffer.data() + number, lengths[number % 3]);
-            }
-            expect_sent(link, 9);
-            return;
+WEFT_TEST_EACH_PROTOCOL(an_active_message_handler_chooses_where_the_payload_goes) {
+    constexpr std::array<std::size_t, 3> lengths = {0, 500, 300'001};
+    constexpr std::size_t slot = 310'000;
+    Rank& rank = link.rank;
+    const Buffer buffer = rank.buffer(kind, 6 * slot);
+    buffer.fill(link.sends ? 1 : 2);
+    if (link.sends) {
+        for (std::uint64_t number = 0; number < 9; ++number) {
+            send_numbered(link, 0, number, buffer.data() + number, lengths[number % 3]);
         }
-        // Three are received at once, three later, and three not at all.
-        std::vector<weft_claim> claims;
-        std::vector<Patch> patches;
-        const auto receive = [&](std::uint64_t number) {
-            patches.push_back({number * slot, lengths[number % 3], 1, number});
-            CHECK_OK(weft_recv_claimed(rank.worker, claims[number], buffer.data() + number * slot,
-                                       slot, nullptr));
-        };
-        const auto take = [&](const weft_am& message) {
-            const std::uint64_t number = claims.size();
-            claims.push_back(message.claim);
-            CHECK(message.payload == nullptr && message.length == lengths[number % 3]);
-            if (number < 3) {
-                receive(number);
-            } else if (number >= 6) {
-                CHECK_OK(weft_discard(rank.worker, message.claim));
-            }
-            CHECK_EQUAL(header_word(message), number);
-        };
-        const Handler handler(rank.worker, 0, take, WEFT_AM_CLAIM);
-        rank.poll_until([&] { return handler.calls == 9; }, "all claims");
-        for (const std::uint64_t number : {5, 3, 4}) {
+        expect_sent(link, 9);
+        return;
+    }
+    // Three are received at once, three later, and three not at all.
+    std::vector<weft_claim> claims;
+    std::vector<Patch> patches;
+    const auto receive = [&](std::uint64_t number) {
+        patches.push_back({number * slot, lengths[number % 3], 1, number});
+        CHECK_OK(weft_recv_claimed(rank.worker, claims[number], buffer.data() + number * slot, slot,
+                                   nullptr));
+    };
+    const auto take = [&](const weft_am& message) {
+        const std::uint64_t number = claims.size();
+        claims.push_back(message.claim);
+        CHECK(message.payload == nullptr && message.length == lengths[number % 3]);
+        if (number < 3) {
             receive(number);
+        } else if (number >= 6) {
+            CHECK_OK(weft_discard(rank.worker, message.claim));
         }
-        for (int index = 0; index < 6; ++index) {
-            rank.expect(WEFT_OP_RECV);
-        }
-        check_contents(buffer, 2, patches);
-    });
+        CHECK_EQUAL(header_word(message), number);
+    };
+    const Handler handler(rank.worker, 0, take, WEFT_AM_CLAIM);
+    rank.poll_until([&] { return handler.calls == 9; }, "all claims");
+    for (const std::uint64_t number : {5, 3, 4}) {
+        receive(number);
+    }
+    for (int index = 0; index < 6; ++index) {
+        rank.expect(WEFT_OP_RECV);
+    }
+    check_contents(buffer, 2, patches);
 }
 
 WEFT_TEST(an_active_message_waits_for_its_handler_and_later_ones_with_it) {
-    run_each_protocol([](Link& link) {
+    run_each_protocol(WEFT_MEMORY_HOST, [](Link& link) {
         Rank& rank = link.rank;
         const Buffer buffer(WEFT_MEMORY_HOST, 400'000);
         buffer.fill(1);

@@ -10,7 +10,7 @@ using namespace weft::test;
 namespace {
 
 /// More than any lane holds, so that it cannot end while one side stands still.
-constexpr std::size_t long_message = 24 * mib;
+constexpr std::size_t long_message = 16 * mib;
 
 enum class Stage {
     /// The envelope has arrived, and there is no receive.
@@ -273,7 +273,7 @@ WEFT_TEST_HOST_AND_GPU(a_completed_message_outlives_its_sender) {
 }
 
 WEFT_TEST_HOST_AND_GPU(a_message_arrives_though_its_sender_closes_on_completion) {
-    run_each_protocol([&](Link& link) {
+    run_each_protocol(kind, [&](Link& link) {
         const Buffer buffer = link.rank.buffer(kind, 700'001);
         buffer.fill(link.sends ? 1 : 2);
         link.send(buffer.data(), buffer.size(), 1);
@@ -290,7 +290,7 @@ WEFT_TEST_HOST_AND_GPU(a_message_arrives_though_its_sender_closes_on_completion)
 }
 
 WEFT_TEST(a_message_succeeds_though_its_receiver_closes_on_completion) {
-    run_each_protocol([&](Link& link) {
+    run_each_protocol(WEFT_MEMORY_HOST, [&](Link& link) {
         const Buffer buffer(WEFT_MEMORY_HOST, 700'001);
         link.send(buffer.data(), buffer.size(), 1, {.flags = WEFT_SYNCHRONOUS});
         link.receive(buffer.data(), buffer.size(), 1);

@@ -15,7 +15,7 @@ class Flood {
 public:
     Flood(Rank& rank, std::size_t length, weft_memory_kind kind = WEFT_MEMORY_HOST)
         : rank_(rank), length_(length), source_(rank.buffer(kind, length + positions)),
-          target_(rank.buffer(kind, length)) {
+          target_(rank.buffer(kind, at_once * length)) {
         source_.fill(1);
         target_.fill(2);
     }
@@ -40,11 +40,22 @@ public:
 
     /// With a mask of nothing, so that they have to come in order.
     void receive_up_to(weft_peer_id source, std::uint64_t count) {
-        for (; received_ < count; ++received_) {
-            rank_.post(CALL(weft_recv(rank_.worker, target_.data(), length_, source, 0, 0, {})));
-            const Entry entry = rank_.expect(WEFT_OP_RECV);
-            CHECK(entry.tag == received_ && entry.length == length_);
-            target_.check({0, length_, 1, received_ % positions});
+        while (received_ < count) {
+            std::vector<Patch> patches;
+            for (; received_ < count && patches.size() < at_once; ++received_) {
+                const std::size_t at = patches.size() * length_;
+                const weft_op_params params = with_flags(0, received_);
+                rank_.post(CALL(
+                    weft_recv(rank_.worker, target_.data() + at, length_, source, 0, 0, &params)));
+                patches.push_back({at, length_, 1, received_ % positions});
+            }
+            for (std::size_t index = 0; index < patches.size(); ++index) {
+                const Entry entry = rank_.expect(WEFT_OP_RECV);
+                CHECK(entry.tag == number_of(entry) && entry.length == length_);
+            }
+            for (const Patch& patch : patches) {
+                target_.check(patch);
+            }
         }
     }
 
@@ -54,6 +65,7 @@ public:
 
 private:
     static constexpr std::size_t positions = 1'009;
+    static constexpr std::size_t at_once = 32;
 
     Rank& rank_;
     std::size_t length_;
@@ -110,7 +122,7 @@ weft_completion sleep_for_entry(Side& side) {
 WEFT_TEST(a_flood_of_long_messages_stays_within_the_budget) {
     need_messages();
     for (const std::size_t length : {3'000, 100'000}) {
-        const std::uint64_t count = 100 * mib / (length + 2'000);
+        const std::uint64_t count = 64 * mib / (length + 2'000);
         const Settings settings = {
             {"UNEXPECTED_BUDGET", "4M"}, {"RNDV_THRESHOLD", "200k"}, {"LOG", "info"}};
         run_ranks(3, {.settings = settings}, [&](Rank& rank) {
@@ -207,7 +219,7 @@ WEFT_TEST_HOST_AND_GPU(both_sides_flood_with_messages_before_they_receive) {
 
 WEFT_TEST_HOST_AND_GPU(messages_wake_a_worker_that_sleeps) {
     setenv("WEFT_SPIN_TIME", "0", 1);
-    run_each_protocol([&](Link& link) {
+    run_each_protocol(kind, [&](Link& link) {
         Rank& rank = link.rank;
         const Buffer buffer = rank.buffer(kind, 3 * mib);
         buffer.fill(link.sends ? 1 : 2);

@@ -3,6 +3,18 @@
 #include <fstream>
 
 namespace weft::test {
+namespace {
+
+using ProtocolScenario = void (*)(Link&, weft_memory_kind);
+
+std::string present_protocol;
+
+std::vector<std::pair<const char*, ProtocolScenario>>& protocol_scenarios() {
+    static std::vector<std::pair<const char*, ProtocolScenario>> all;
+    return all;
+}
+
+} // namespace
 
 void need_messages() {
     if (!transport_allowed("tcp")) {
@@ -109,13 +121,16 @@ void run_link(const Settings& settings, const std::function<void(Link&)>& part, 
     run_ranks(2, {.settings = settings}, play, where);
 }
 
-void run_each_protocol(const std::function<void(Link&)>& part, Where where) {
+void run_each_protocol(weft_memory_kind kind, const std::function<void(Link&)>& part, Where where) {
     need_messages();
     std::vector<Forced> all = forced_protocols();
     all.push_back({"the defaults", {}});
+    std::erase_if(all, [&](const Forced& forced) { // GPUs have no halves.
+        return needs_gpu(kind) && std::string_view(forced.name).ends_with("halves");
+    });
     const auto play = [&](const Process& process) {
         for (const Forced& forced : all) {
-            set_subject(forced.name);
+            set_subject(present_protocol = forced.name);
             Rank rank(process, {.settings = forced.settings}, where);
             Link link(rank);
             part(link);
@@ -146,6 +161,25 @@ bool add_for_host_and_gpu(const std::string& name, void (*body)(weft_memory_kind
     add_test(
         name, [body] { body(WEFT_MEMORY_HOST); }, seconds);
     return add_test("gpu_" + name, on_gpu, seconds);
+}
+
+bool add_for_each_protocol(const char* name, ProtocolScenario scenario) {
+    protocol_scenarios().emplace_back(name, scenario);
+    const auto on_host = [scenario] {
+        run_each_protocol(WEFT_MEMORY_HOST, [&](Link& link) { scenario(link, WEFT_MEMORY_HOST); });
+    };
+    return add_test(name, on_host, 120);
+}
+
+WEFT_TEST_WITHIN(gpu_all_scenarios_of_messages_by_each_protocol, 300) {
+    need_gpus();
+    run_each_protocol(WEFT_MEMORY_CUDA, [](Link& link) {
+        for (const auto& [name, scenario] : protocol_scenarios()) {
+            set_subject(present_protocol + ", " + name);
+            scenario(link, WEFT_MEMORY_CUDA);
+            link.rank.barrier();
+        }
+    });
 }
 
 } // namespace weft::test

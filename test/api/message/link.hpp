@@ -61,7 +61,8 @@ private:
 void run_link(const Settings& settings, const std::function<void(Link&)>& part, Where where = {});
 
 /// Runs `part` once for the defaults and once for each forced protocol, in one pair of processes.
-void run_each_protocol(const std::function<void(Link&)>& part, Where where = {});
+void run_each_protocol(weft_memory_kind kind, const std::function<void(Link&)>& part,
+                       Where where = {});
 
 /// `Buffer::check_all` with a single copy from the GPU.
 void check_contents(const Buffer& buffer, std::uint64_t seed, std::vector<Patch> patches = {},
@@ -70,7 +71,16 @@ void check_contents(const Buffer& buffer, std::uint64_t seed, std::vector<Patch>
 /// Registers `name` for host memory and `gpu_name` for cuda memory.
 bool add_for_host_and_gpu(const std::string& name, void (*body)(weft_memory_kind));
 
+/// Registers `name` for host memory, by each protocol. For cuda memory all such scenarios run in
+/// one test, since a CUDA context takes up to a second to make; so each leaves no message behind.
+bool add_for_each_protocol(const char* name, void (*scenario)(Link&, weft_memory_kind));
+
 } // namespace weft::test
+
+#define WEFT_TEST_EACH_PROTOCOL(name)                                                             \
+    static void scenario_##name(::weft::test::Link& link, weft_memory_kind kind);                 \
+    static const bool added_##name = ::weft::test::add_for_each_protocol(#name, scenario_##name); \
+    static void scenario_##name(::weft::test::Link& link, weft_memory_kind kind)
 
 #define WEFT_TEST_HOST_AND_GPU(name)                                                         \
     static void body_##name(weft_memory_kind kind);                                          \

@@ -290,43 +290,41 @@ WEFT_TEST(a_message_names_a_peer_that_can_be_answered) {
     });
 }
 
-WEFT_TEST_HOST_AND_GPU(a_claimed_message_is_received_or_discarded_once) {
-    run_each_protocol([&](Link& link) {
-        constexpr std::size_t length = 100'001;
-        Rank& rank = link.rank;
-        const Buffer buffer = rank.buffer(kind, length + 3);
-        buffer.fill(link.sends ? 1 : 2);
-        if (link.sends) {
-            for (std::uint64_t index = 0; index < 3; ++index) {
-                link.send(buffer.data() + index, length, 7,
-                          {.flags = WEFT_IMMEDIATE, .immediate = index});
-            }
-            for (int index = 0; index < 3; ++index) {
-                CHECK_EQUAL(link.sent().length, length);
-            }
-            return;
+WEFT_TEST_EACH_PROTOCOL(a_claimed_message_is_received_or_discarded_once) {
+    constexpr std::size_t length = 100'001;
+    Rank& rank = link.rank;
+    const Buffer buffer = rank.buffer(kind, length + 3);
+    buffer.fill(link.sends ? 1 : 2);
+    if (link.sends) {
+        for (std::uint64_t index = 0; index < 3; ++index) {
+            link.send(buffer.data() + index, length, 7,
+                      {.flags = WEFT_IMMEDIATE, .immediate = index});
         }
-        const weft_message_info seen = link.await_message(7);
-        CHECK(seen.claim == 0 && seen.tag == 7 && seen.length == length && seen.immediate == 0);
-        CHECK_EQUAL(seen.flags, std::uint32_t{WEFT_ENTRY_IMMEDIATE});
-        const weft_message_info first = link.await_message(7, WEFT_PEEK_CLAIM);
-        const weft_message_info second = link.await_message(7, WEFT_PEEK_CLAIM);
-        CHECK(first.immediate == 0 && second.immediate == 1);
-        link.receive(buffer.data(), length, 7);
-        CHECK_EQUAL(link.received().immediate, 2U);
-        check_contents(buffer, 2, {{0, length, 1, 2}});
+        for (int index = 0; index < 3; ++index) {
+            CHECK_EQUAL(link.sent().length, length);
+        }
+        return;
+    }
+    const weft_message_info seen = link.await_message(7);
+    CHECK(seen.claim == 0 && seen.tag == 7 && seen.length == length && seen.immediate == 0);
+    CHECK_EQUAL(seen.flags, std::uint32_t{WEFT_ENTRY_IMMEDIATE});
+    const weft_message_info first = link.await_message(7, WEFT_PEEK_CLAIM);
+    const weft_message_info second = link.await_message(7, WEFT_PEEK_CLAIM);
+    CHECK(first.immediate == 0 && second.immediate == 1);
+    link.receive(buffer.data(), length, 7);
+    CHECK_EQUAL(link.received().immediate, 2U);
+    check_contents(buffer, 2, {{0, length, 1, 2}});
 
-        CHECK_OK(weft_discard(rank.worker, first.claim));
-        rank.post(CALL(weft_recv_claimed(rank.worker, second.claim, buffer.data(), length, {})));
-        const Entry entry = rank.expect(WEFT_OP_RECV);
-        CHECK(entry.immediate == 1 && entry.tag == 7 && entry.peer == second.peer);
-        check_contents(buffer, 2, {{0, length, 1, 1}});
-        for (const weft_claim used : {first.claim, second.claim, weft_claim{0}}) {
-            CHECK_ERROR(weft_discard(rank.worker, used), WEFT_ERR_NOT_FOUND, "claim");
-            CHECK_ERROR(weft_recv_claimed(rank.worker, used, buffer.data(), length, nullptr),
-                        WEFT_ERR_NOT_FOUND, "claim");
-        }
-    });
+    CHECK_OK(weft_discard(rank.worker, first.claim));
+    rank.post(CALL(weft_recv_claimed(rank.worker, second.claim, buffer.data(), length, {})));
+    const Entry entry = rank.expect(WEFT_OP_RECV);
+    CHECK(entry.immediate == 1 && entry.tag == 7 && entry.peer == second.peer);
+    check_contents(buffer, 2, {{0, length, 1, 1}});
+    for (const weft_claim used : {first.claim, second.claim, weft_claim{0}}) {
+        CHECK_ERROR(weft_discard(rank.worker, used), WEFT_ERR_NOT_FOUND, "claim");
+        CHECK_ERROR(weft_recv_claimed(rank.worker, used, buffer.data(), length, nullptr),
+                    WEFT_ERR_NOT_FOUND, "claim");
+    }
 }
 
 WEFT_TEST(a_canceled_receive_leaves_the_message_to_the_next) {

@@ -42,148 +42,140 @@ Entry expect_part(Link& link, const Buffer& buffer, std::size_t offset, std::siz
 
 } // namespace
 
-WEFT_TEST_HOST_AND_GPU(a_long_message_is_truncated) {
-    run_each_protocol([&](Link& link) {
-        const Buffer buffer = link.rank.buffer(kind, 400'000);
-        std::uint64_t tag = 0;
-        for (const auto& [length, room] : {std::pair<std::size_t, std::size_t>{9, 8},
-                                           {9, 0},
-                                           {5'000, 1},
-                                           {400'000, 0},
-                                           {400'000, 33'000},
-                                           {400'000, 40'000},
-                                           {400'000, 40'001},
-                                           {400'000, 399'999}}) {
-            for (const bool posted_first : {true, false}) {
-                buffer.fill(link.sends ? ++tag : 100 + ++tag);
-                if (posted_first) {
-                    link.receive(buffer.data(), room, tag, {.flags = WEFT_SILENT});
-                    link.rank.barrier();
-                }
-                if (link.sends) {
-                    link.send(buffer.data(), length, tag);
-                    CHECK_EQUAL(link.sent().length, length);
-                    continue;
-                }
-                if (!posted_first) {
-                    link.await_message(tag);
-                    link.receive(buffer.data(), room, tag);
-                }
-                const Entry entry = link.rank.next(link.queue);
-                CHECK_ERROR(entry, WEFT_ERR_TRUNCATED, show(length) + " bytes");
-                CHECK(entry.length == room && entry.sent_length == length && entry.tag == tag);
-                check_contents(buffer, 100 + tag, {{0, room, tag}});
-            }
-        }
-    });
-}
-
-WEFT_TEST_HOST_AND_GPU(a_message_goes_from_pieces_into_pieces) {
-    run_each_protocol([&](Link& link) {
-        Rank& rank = link.rank;
-        const Buffer buffer = rank.buffer(kind, 700'000);
-        const Buffer image(WEFT_MEMORY_HOST, buffer.size());
-        std::uint64_t seed = 0;
-        std::vector<Patch> patches;
-        for (const std::size_t length : {0, 50, 3'000, 600'001}) {
-            // A list at the sender, at the receiver, and at both with a claim.
-            for (const int lists : {1, 2, 3}) {
-                const bool is_list = (lists & (link.sends ? 1 : 2)) != 0;
-                const std::size_t step = is_list ? length / (link.sends ? 37 : 23) + 1 : length;
-                std::vector<weft_piece> pieces = cut(buffer, length, step, ++seed, patches);
-                image.fill(0);
-                for (std::size_t index = 0; link.sends && index < patches.size(); ++index) {
-                    image.fill(patches[index]);
-                }
-                buffer.write(0, image.data(), image.size());
-                const auto post = [&](weft_claim claim) {
-                    const std::size_t count = pieces.size();
-                    const std::size_t size = sizeof(weft_piece);
-                    return link.sends   ? weft_send_list(link.ep, pieces.data(), count, size, 1, {})
-                           : claim != 0 ? weft_recv_claimed_list(rank.worker, claim, pieces.data(),
-                                                                 count, size, {})
-                                        : weft_recv_list(rank.worker, pieces.data(), count, size,
-                                                         WEFT_ANY_PEER, 1, WEFT_EXACT_TAG, {});
-                };
-                const weft_claim claim =
-                    lists == 3 ? link.await_message(1, WEFT_PEEK_CLAIM).claim : 0;
-                rank.post(CALL(post(claim)));
-                std::fill(pieces.begin(), pieces.end(), weft_piece{}); // It may be reused.
-                CHECK_EQUAL(rank.expect(link.sends ? WEFT_OP_SEND : WEFT_OP_RECV).length, length);
-                check_contents(buffer, 0, patches);
-            }
-        }
-    });
-}
-
-WEFT_TEST_HOST_AND_GPU(a_multi_receive_lays_messages_end_to_end) {
-    run_each_protocol([&](Link& link) {
-        constexpr std::array<std::size_t, 8> lengths = {10,     0,      50'001, 3,
-                                                        60'000, 90'000, 7,      200'000};
-        const Buffer buffer = link.rank.buffer(kind, 200'000);
+WEFT_TEST_EACH_PROTOCOL(a_long_message_is_truncated) {
+    const Buffer buffer = link.rank.buffer(kind, 400'000);
+    std::uint64_t tag = 0;
+    for (const auto& [length, room] : {std::pair<std::size_t, std::size_t>{9, 8},
+                                       {9, 0},
+                                       {5'000, 1},
+                                       {400'000, 0},
+                                       {400'000, 33'000},
+                                       {400'000, 40'000},
+                                       {400'000, 40'001},
+                                       {400'000, 399'999}}) {
         for (const bool posted_first : {true, false}) {
-            buffer.fill(link.sends ? 1 : 2);
-            const auto post = [&](std::size_t at, std::size_t room, std::uint64_t min_free) {
-                link.receive(buffer.data() + at, room, 0,
-                             {.flags = WEFT_MULTI_RECV, .min_free = min_free}, 0);
-            };
+            buffer.fill(link.sends ? ++tag : 100 + ++tag);
             if (posted_first) {
-                post(0, 100'000, 0);
+                link.receive(buffer.data(), room, tag, {.flags = WEFT_SILENT});
                 link.rank.barrier();
-            }
-            for (std::size_t tag = 0; link.sends && tag < 2 * lengths.size(); ++tag) {
-                if (tag < lengths.size()) {
-                    link.send(buffer.data(), lengths[tag], tag);
-                } else {
-                    link.sent();
-                }
             }
             if (link.sends) {
-                link.rank.barrier();
+                link.send(buffer.data(), length, tag);
+                CHECK_EQUAL(link.sent().length, length);
                 continue;
             }
             if (!posted_first) {
-                link.await_message(lengths.size() - 1);
-                post(0, 100'000, 0);
+                link.await_message(tag);
+                link.receive(buffer.data(), room, tag);
             }
-            // The fifth does not fit. Parts may complete in any order, but all before the end.
-            constexpr std::array<std::size_t, 4> offsets = {0, 10, 10, 50'011};
-            for (std::size_t part = 0; part < offsets.size(); ++part) {
-                const Entry entry = link.rank.expect(WEFT_OP_RECV_PART, link.queue);
-                CHECK(entry.buffer == buffer.data() + offsets.at(entry.tag));
-                CHECK_EQUAL(entry.length, lengths.at(entry.tag));
+            const Entry entry = link.rank.next(link.queue);
+            CHECK_ERROR(entry, WEFT_ERR_TRUNCATED, show(length) + " bytes");
+            CHECK(entry.length == room && entry.sent_length == length && entry.tag == tag);
+            check_contents(buffer, 100 + tag, {{0, room, tag}});
+        }
+    }
+}
+
+WEFT_TEST_EACH_PROTOCOL(a_message_goes_from_pieces_into_pieces) {
+    Rank& rank = link.rank;
+    const Buffer buffer = rank.buffer(kind, 700'000);
+    const Buffer image(WEFT_MEMORY_HOST, buffer.size());
+    std::uint64_t seed = 0;
+    std::vector<Patch> patches;
+    for (const std::size_t length : {0, 50, 3'000, 600'001}) {
+        // A list at the sender, at the receiver, and at both with a claim.
+        for (const int lists : {1, 2, 3}) {
+            const bool is_list = (lists & (link.sends ? 1 : 2)) != 0;
+            const std::size_t step = is_list ? length / (link.sends ? 37 : 23) + 1 : length;
+            std::vector<weft_piece> pieces = cut(buffer, length, step, ++seed, patches);
+            image.fill(0);
+            for (std::size_t index = 0; link.sends && index < patches.size(); ++index) {
+                image.fill(patches[index]);
             }
-            CHECK_EQUAL(link.received().length, 50'014U);
-            check_contents(buffer, 2, {{0, 10, 1}, {10, 50'001, 1}, {50'011, 3, 1}});
+            buffer.write(0, image.data(), image.size());
+            const auto post = [&](weft_claim claim) {
+                const std::size_t count = pieces.size();
+                const std::size_t size = sizeof(weft_piece);
+                return link.sends   ? weft_send_list(link.ep, pieces.data(), count, size, 1, {})
+                       : claim != 0 ? weft_recv_claimed_list(rank.worker, claim, pieces.data(),
+                                                             count, size, {})
+                                    : weft_recv_list(rank.worker, pieces.data(), count, size,
+                                                     WEFT_ANY_PEER, 1, WEFT_EXACT_TAG, {});
+            };
+            const weft_claim claim = lists == 3 ? link.await_message(1, WEFT_PEEK_CLAIM).claim : 0;
+            rank.post(CALL(post(claim)));
+            std::fill(pieces.begin(), pieces.end(), weft_piece{}); // It may be reused.
+            CHECK_EQUAL(rank.expect(link.sends ? WEFT_OP_SEND : WEFT_OP_RECV).length, length);
+            check_contents(buffer, 0, patches);
+        }
+    }
+}
 
-            post(0, 160'000, 100'001); // Too little is left after one.
-            CHECK_EQUAL(expect_part(link, buffer, 0, 60'000).tag, 4U);
-            CHECK_EQUAL(link.received().length, 60'000U);
-            post(0, 90'000, 0); // It is full after one.
-            CHECK_EQUAL(expect_part(link, buffer, 0, 90'000).tag, 5U);
-            CHECK_EQUAL(link.received().length, 90'000U);
-            post(1, 100, 0);
-            CHECK_EQUAL(expect_part(link, buffer, 1, 7).tag, 6U);
-            CHECK_EQUAL(link.received().length, 7U);
-
-            buffer.fill(2);
-            post(5, 100, 0); // Its first message is too long.
-            const Entry truncated = link.rank.next(link.queue);
-            CHECK_ERROR(truncated, WEFT_ERR_TRUNCATED, "200000");
-            CHECK(truncated.op == WEFT_OP_RECV_PART && truncated.length == 100);
-            CHECK_EQUAL(link.received().length, 100U);
-            check_contents(buffer, 2, {{5, 100, 1}});
-
-            post(0, 100, 0);
-            CHECK_OK(weft_cancel(link.receiver, nullptr));
-            CHECK_ERROR(link.rank.next(link.queue), WEFT_ERR_CANCELED, "");
+WEFT_TEST_EACH_PROTOCOL(a_multi_receive_lays_messages_end_to_end) {
+    constexpr std::array<std::size_t, 8> lengths = {10, 0, 50'001, 3, 60'000, 90'000, 7, 200'000};
+    const Buffer buffer = link.rank.buffer(kind, 200'000);
+    for (const bool posted_first : {true, false}) {
+        buffer.fill(link.sends ? 1 : 2);
+        const auto post = [&](std::size_t at, std::size_t room, std::uint64_t min_free) {
+            link.receive(buffer.data() + at, room, 0,
+                         {.flags = WEFT_MULTI_RECV, .min_free = min_free}, 0);
+        };
+        if (posted_first) {
+            post(0, 100'000, 0);
             link.rank.barrier();
         }
-    });
+        for (std::size_t tag = 0; link.sends && tag < 2 * lengths.size(); ++tag) {
+            if (tag < lengths.size()) {
+                link.send(buffer.data(), lengths[tag], tag);
+            } else {
+                link.sent();
+            }
+        }
+        if (link.sends) {
+            link.rank.barrier();
+            continue;
+        }
+        if (!posted_first) {
+            link.await_message(lengths.size() - 1);
+            post(0, 100'000, 0);
+        }
+        // The fifth does not fit. Parts may complete in any order, but all before the end.
+        constexpr std::array<std::size_t, 4> offsets = {0, 10, 10, 50'011};
+        for (std::size_t part = 0; part < offsets.size(); ++part) {
+            const Entry entry = link.rank.expect(WEFT_OP_RECV_PART, link.queue);
+            CHECK(entry.buffer == buffer.data() + offsets.at(entry.tag));
+            CHECK_EQUAL(entry.length, lengths.at(entry.tag));
+        }
+        CHECK_EQUAL(link.received().length, 50'014U);
+        check_contents(buffer, 2, {{0, 10, 1}, {10, 50'001, 1}, {50'011, 3, 1}});
+
+        post(0, 160'000, 100'001); // Too little is left after one.
+        CHECK_EQUAL(expect_part(link, buffer, 0, 60'000).tag, 4U);
+        CHECK_EQUAL(link.received().length, 60'000U);
+        post(0, 90'000, 0); // It is full after one.
+        CHECK_EQUAL(expect_part(link, buffer, 0, 90'000).tag, 5U);
+        CHECK_EQUAL(link.received().length, 90'000U);
+        post(1, 100, 0);
+        CHECK_EQUAL(expect_part(link, buffer, 1, 7).tag, 6U);
+        CHECK_EQUAL(link.received().length, 7U);
+
+        buffer.fill(2);
+        post(5, 100, 0); // Its first message is too long.
+        const Entry truncated = link.rank.next(link.queue);
+        CHECK_ERROR(truncated, WEFT_ERR_TRUNCATED, "200000");
+        CHECK(truncated.op == WEFT_OP_RECV_PART && truncated.length == 100);
+        CHECK_EQUAL(link.received().length, 100U);
+        check_contents(buffer, 2, {{5, 100, 1}});
+
+        post(0, 100, 0);
+        CHECK_OK(weft_cancel(link.receiver, nullptr));
+        CHECK_ERROR(link.rank.next(link.queue), WEFT_ERR_CANCELED, "");
+        link.rank.barrier();
+    }
 }
 
 WEFT_TEST(an_injected_message_leaves_its_buffer_free) {
-    run_each_protocol([](Link& link) {
+    run_each_protocol(WEFT_MEMORY_HOST, [](Link& link) {
         // The first wait for the connection, and later ones for room in the lane.
         constexpr std::size_t count = 600;
         const Buffer buffer(WEFT_MEMORY_HOST, WEFT_INJECT_MAX);
@@ -241,32 +233,30 @@ WEFT_TEST(silent_messages_leave_without_another_poll) {
     });
 }
 
-WEFT_TEST_HOST_AND_GPU(a_synchronous_message_waits_for_its_receive) {
-    run_each_protocol([&](Link& link) {
-        const Buffer buffer = link.rank.buffer(kind, 100'001);
-        std::uint64_t tag = 0;
-        for (const std::size_t length : {0, 8, 100'001}) {
-            for (const std::uint32_t flag : {WEFT_SYNCHRONOUS, WEFT_DELIVERED}) {
-                buffer.fill(link.sends ? ++tag : 100 + ++tag);
-                link.send(buffer.data(), length, tag, {.flags = flag});
-                link.await_message(tag);
-                link.rank.barrier();
-                link.rank.expect_nothing(1ms);
-                link.rank.barrier();
-                link.receive(buffer.data(), length, tag);
-                if (link.sends) {
-                    CHECK_EQUAL(link.sent().length, length);
-                }
-                link.rank.barrier();
-                if (link.receives && flag == WEFT_DELIVERED) {
-                    check_contents(buffer, 100 + tag, {{0, length, tag}});
-                }
-                if (link.receives) {
-                    CHECK_EQUAL(link.received().length, length);
-                }
+WEFT_TEST_EACH_PROTOCOL(a_synchronous_message_waits_for_its_receive) {
+    const Buffer buffer = link.rank.buffer(kind, 100'001);
+    std::uint64_t tag = 0;
+    for (const std::size_t length : {0, 8, 100'001}) {
+        for (const std::uint32_t flag : {WEFT_SYNCHRONOUS, WEFT_DELIVERED}) {
+            buffer.fill(link.sends ? ++tag : 100 + ++tag);
+            link.send(buffer.data(), length, tag, {.flags = flag});
+            link.await_message(tag);
+            link.rank.barrier();
+            link.rank.expect_nothing(1ms);
+            link.rank.barrier();
+            link.receive(buffer.data(), length, tag);
+            if (link.sends) {
+                CHECK_EQUAL(link.sent().length, length);
+            }
+            link.rank.barrier();
+            if (link.receives && flag == WEFT_DELIVERED) {
+                check_contents(buffer, 100 + tag, {{0, length, tag}});
+            }
+            if (link.receives) {
+                CHECK_EQUAL(link.received().length, length);
             }
         }
-    });
+    }
 }
 
 WEFT_TEST_HOST_AND_GPU(a_message_behind_a_fence_follows_the_puts) {

@@ -1,6 +1,14 @@
 // The counters prove which protocol moved a message.
 #include "api/message/link.hpp"
 
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+
 using namespace weft::test;
 
 namespace {
@@ -42,6 +50,22 @@ void run_in_turn(const std::vector<Forced>& all,
             rank.barrier();
         }
     });
+}
+
+/// As a container's filter does, for this process from now on.
+void forbid_copies_between_processes() {
+    std::array<sock_filter, 5> rules = {{
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 2, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 1, 0),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+    }};
+    const sock_fprog filter{rules.size(), rules.data()};
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
+        syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &filter) != 0) {
+        skip("needs seccomp filters");
+    }
 }
 
 const Settings always_rendezvous = {{"RNDV_THRESHOLD", "1000"}, {"RUNT_SIZE", "0"}};
@@ -101,6 +125,32 @@ WEFT_TEST_HOST_AND_GPU(each_forced_protocol_moves_its_share_of_a_message) {
             check_counted(link, {"write", "halves"}, 1, rest - rest / 2);
         }
     });
+}
+
+WEFT_TEST(a_message_is_streamed_when_the_kernel_refuses_the_copy_later) {
+    need_lending(WEFT_MEMORY_HOST);
+    std::vector<Forced> all = forced_protocols();
+    all.erase(all.begin()); // Pipelined messages need no such copy.
+    for (const Forced& forced : all) {
+        for (const int refused : {0, 1}) {
+            set_subject(forced.name + (", refused to rank " + show(refused)));
+            run_link(forced.settings, [&](Link& link) {
+                constexpr std::size_t length = 240'000;
+                const Buffer buffer(WEFT_MEMORY_HOST, length);
+                link.pass(buffer, length);
+                const std::uint64_t streamed = both(link, {"stream"}).bytes;
+                // What that rank copied itself.
+                const std::uint64_t own = link.rank.counted({.transport = "cma"}).bytes;
+                const std::uint64_t other = link.rank.exchange(own);
+                if (link.rank.index() == refused) {
+                    forbid_copies_between_processes();
+                }
+                link.pass(buffer, length);
+                CHECK_EQUAL(both(link, {"stream"}).bytes,
+                            2 * streamed + (link.rank.index() == refused ? own : other));
+            });
+        }
+    }
 }
 
 WEFT_TEST(a_message_takes_the_way_that_is_explained) {

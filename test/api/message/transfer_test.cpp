@@ -231,14 +231,12 @@ WEFT_TEST_HOST_AND_GPU(messages_of_any_size_and_kind_within_a_process) {
     });
 }
 
-WEFT_TEST_HOST_AND_GPU(messages_of_any_size_by_each_protocol) {
-    run_each_protocol([&](Link& link) {
-        Traffic(link, {kind}, {kind}).try_all();
-        if (needs_gpu(kind)) {
-            Traffic(link, {WEFT_MEMORY_HOST}, {kind}).try_all();
-            Traffic(link, {kind}, {WEFT_MEMORY_HOST}).try_all();
-        }
-    });
+WEFT_TEST_EACH_PROTOCOL(messages_of_any_size_by_each_protocol) {
+    Traffic(link, {kind}, {kind}).try_all();
+    if (needs_gpu(kind)) {
+        Traffic(link, {WEFT_MEMORY_HOST}, {kind}).try_all();
+        Traffic(link, {kind}, {WEFT_MEMORY_HOST}).try_all();
+    }
 }
 
 WEFT_TEST_WITHIN(gpu_messages_in_memory_that_cannot_be_exported, 120) {
@@ -279,27 +277,25 @@ WEFT_TEST_WITHIN(gpu_a_message_past_4_gib, 300) {
     try_past_4_gib(WEFT_MEMORY_CUDA);
 }
 
-WEFT_TEST_HOST_AND_GPU(messages_cross_in_both_directions_at_once) {
-    run_each_protocol([&](Link& link) {
-        constexpr std::array<std::size_t, 4> lengths = {33, 3'001, 70'001, 700'001};
-        constexpr std::size_t count = 24;
-        constexpr std::size_t total = count / 4 * (33 + 3'001 + 70'001 + 700'001);
-        Rank& rank = link.rank;
-        const Buffer source = rank.buffer(kind, total);
-        const Buffer target = rank.buffer(kind, total);
-        source.fill(rank.index());
-        target.fill(9);
-        std::uint64_t done = 0;
-        const auto params = sized(weft_op_params{.flags = WEFT_SILENT, .counter = &done});
-        const weft_peer_id peer = weft_ep_peer(rank.ep());
-        // One tag, so that only their order tells the messages apart.
-        for (std::size_t index = 0, at = 0; index < count; at += lengths[index++ % 4]) {
-            const std::size_t length = lengths[index % 4];
-            rank.post(CALL(weft_send(rank.ep(), source.data() + at, length, 5, &params)));
-            rank.post(CALL(weft_recv(rank.worker, target.data() + at, length, peer, 5,
-                                     WEFT_EXACT_TAG, &params)));
-        }
-        rank.poll_until([&] { return done == 2 * count; }, "all sends and receives");
-        check_contents(target, rank.other());
-    });
+WEFT_TEST_EACH_PROTOCOL(messages_cross_in_both_directions_at_once) {
+    constexpr std::array<std::size_t, 4> lengths = {33, 3'001, 70'001, 700'001};
+    constexpr std::size_t count = 24;
+    constexpr std::size_t total = count / 4 * (33 + 3'001 + 70'001 + 700'001);
+    Rank& rank = link.rank;
+    const Buffer source = rank.buffer(kind, total);
+    const Buffer target = rank.buffer(kind, total);
+    source.fill(rank.index());
+    target.fill(9);
+    std::uint64_t done = 0;
+    const auto params = sized(weft_op_params{.flags = WEFT_SILENT, .counter = &done});
+    const weft_peer_id peer = weft_ep_peer(rank.ep());
+    // One tag, so that only their order tells the messages apart.
+    for (std::size_t index = 0, at = 0; index < count; at += lengths[index++ % 4]) {
+        const std::size_t length = lengths[index % 4];
+        rank.post(CALL(weft_send(rank.ep(), source.data() + at, length, 5, &params)));
+        rank.post(CALL(
+            weft_recv(rank.worker, target.data() + at, length, peer, 5, WEFT_EXACT_TAG, &params)));
+    }
+    rank.poll_until([&] { return done == 2 * count; }, "all sends and receives");
+    check_contents(target, rank.other());
 }
