@@ -6,5 +6,7 @@ doc_DATA = $(manual_pages)
 examplesdir = $(docdir)/examples
 dist_examples_DATA = \
 	%D%/examples/Makefile \
+	%D%/examples/block_server.cpp \
+	%D%/examples/ping_pong.c \
 	%D%/examples/put_get.c \
 	%D%/examples/put_get.cu

@@ -3,6 +3,7 @@
 #     PKG_CONFIG_PATH=PREFIX/lib/pkgconfig make
 
 CFLAGS = -O2 -Wall -Wextra
+CXXFLAGS = -O2 -Wall -Wextra
 NVCC = nvcc
 NVCCFLAGS = -O2
 
@@ -10,7 +11,7 @@ weft_flags := $(shell pkg-config --cflags weft)
 weft_libraries := $(shell pkg-config --libs weft)
 weft_folder := $(shell pkg-config --variable=libdir weft)
 
-programs = put_get
+programs = block_server ping_pong put_get
 ifneq ($(shell command -v $(NVCC)),)
 programs += put_get_cuda
 endif
@@ -19,6 +20,9 @@ all: $(programs)
 
 %: %.c
 	$(CC) -std=c99 $(CFLAGS) $(weft_flags) -o $@ $< $(weft_libraries) -Wl,-rpath,$(weft_folder)
+
+%: %.cpp
+	$(CXX) -std=c++17 $(CXXFLAGS) $(weft_flags) -o $@ $< $(weft_libraries) -Wl,-rpath,$(weft_folder)
 
 %_cuda: %.cu
 	$(NVCC) -std=c++17 $(NVCCFLAGS) $(weft_flags) -o $@ $< $(weft_libraries) \

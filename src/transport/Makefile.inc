@@ -3,6 +3,7 @@
 
 BUILT_IN_TRANSPORTS =
 AM_CPPFLAGS += '-DBUILT_IN_TRANSPORTS=$(BUILT_IN_TRANSPORTS)'
+# Make does not notice by itself that the list has changed.
 %D%/loader.lo: $(srcdir)/%D%/Makefile.inc
 
 libinternal_la_SOURCES += \

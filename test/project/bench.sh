@@ -17,7 +17,7 @@ with_doubles() {
     local name
     rm -rf doubles calls
     mkdir doubles
-    for name in weft-perf weft-raw-host weft-raw-cuda ucx_perftest; do
+    for name in weft-perf weft-raw-host weft-raw-cuda weft-raw-tcp ucx_perftest; do
         install "$TEST_SOURCE_DIR/test/project/bench_double.py" "doubles/$name"
     done
     exits_with "$1" bench --bin doubles --ucx doubles "${@:2}"
@@ -38,6 +38,25 @@ gives_both_the_same_work() {
     contains "$(grep -m 1 ^ucx calls)" "-t ucp_get -s 4096 -O 4096 -m cuda,cuda"
     contains "$(grep -m 1 ^ucx calls)" "-c 3 127.0.0.1"
     equal "$(report "round(rows[0]['ratio']), rows[0]['result']")" "200 met"
+}
+
+keeps_tcp_rows_to_tcp_on_loopback() {
+    WEFT_TRANSPORTS=shm UCX_TLS=sm with_doubles 0 --only tcp-get-bw-1m
+    contains "$(grep -m 1 ^weft calls)" WEFT_TRANSPORTS=tcp
+    contains "$(grep -m 1 ^ucx calls)" "UCX_TLS=tcp UCX_NET_DEVICES=lo UCX_ALLOC_PRIO=heap"
+}
+
+wants_latencies_low() {
+    with_doubles 0 --only shm-tag-lat-8,cuda-tag-lat-1m
+    equal "$(report "[(round(row['ratio'], 2), row['result']) for row in rows]")" \
+        "[(0.73, 'met'), (0.73, 'missed')]"
+}
+
+compares_a_full_queue_with_one_entry() {
+    with_doubles 0 --only 'match-*'
+    equal "$(grep -c -w -e --posted=1 calls) $(grep -c -w -e --posted=10000 calls)" "5 5"
+    equal "$(report "[(round(row['ratio']), row['result']) for row in rows]")" \
+        "[(3, 'missed'), (1, 'met')]"
 }
 
 reports_a_miss() {
@@ -70,19 +89,23 @@ refuses_bad_flags() {
 
 runs_the_real_programs() {
     need_tools
-    exits_with 0 bench --bin "$TEST_BUILD_DIR" --ucx nowhere --only host-put --time 1
-    equal "$(report "{name: len(each) for name, each in rows[0]['samples'].items()}")" \
-        "{'Weft': 5, 'Raw': 5}"
-    contains "$(report "rows[0]['path']")" shm
+    exits_with 0 bench --bin "$TEST_BUILD_DIR" --ucx nowhere --time 1 \
+        --only host-put,tcp-tag-lat-8,tcp-put-bw-1m
+    equal "$(report "*(len(row['samples'][name]) for row in rows for name in ('Weft', 'Raw'))")" \
+        "5 5 5 5 5 5"
+    equal "$(report "*(row['path'].split()[0] for row in rows)")" "shm tcp tcp"
     contains "$stdout" "UCX was skipped: ucx_perftest is not in nowhere"
 }
 
 check "it takes medians, converts UCX's units and turns the order" takes_medians_in_turning_order
+check "it keeps the tcp rows to tcp, on loopback" keeps_tcp_rows_to_tcp_on_loopback
+check "it wants latencies below their targets" wants_latencies_low
+check "it compares a full queue with one entry" compares_a_full_queue_with_one_entry
 check "it gives Weft and UCX the same work" gives_both_the_same_work
 check "it reports a missed target" reports_a_miss
 check "it says why a row failed, and goes on" goes_on_after_a_failure
 check "it ends a run that hangs" ends_a_run_that_hangs
 check "it skips GPU rows without a GPU" skips_without_a_gpu
 check "it refuses bad flags" refuses_bad_flags
-check "it runs weft-perf and the raw loop" runs_the_real_programs
+check "it runs weft-perf and the raw loops" runs_the_real_programs
 finish

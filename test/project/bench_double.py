@@ -10,6 +10,7 @@ from pathlib import Path
 
 ARGUMENTS = sys.argv[1:]
 FAULT = os.environ.get("DOUBLE_FAULT")
+SETTINGS = ("WEFT_TRANSPORTS", "UCX_TLS", "UCX_NET_DEVICES", "UCX_ALLOC_PRIO")
 
 
 def note(who: str) -> int:
@@ -17,7 +18,8 @@ def note(who: str) -> int:
     with open("calls", "a+") as calls:
         calls.seek(0)
         before = sum(line.startswith(who) for line in calls)
-        print(who, *ARGUMENTS, file=calls)
+        settings = [f"{name}={os.environ[name]}" for name in SETTINGS if name in os.environ]
+        print(who, *ARGUMENTS, *settings, file=calls)
     return before
 
 
@@ -25,7 +27,9 @@ def weft_perf() -> None:
     if "--json" in ARGUMENTS:
         figure = (1, 900, 30, 20, 40)[note("weft") % 5]
         path = {"transport": "double", "protocol": "direct"}
-        print(json.dumps({"bandwidth_gb_s": figure, "rate_m_s": figure, **path}))
+        latency = 6.6 if "--posted=10000" in ARGUMENTS else 2.2
+        figures = {"bandwidth_gb_s": figure, "rate_m_s": figure, "latency_us": latency}
+        print(json.dumps({**figures, **path}))
     elif FAULT == "no-gpu":
         sys.exit("there is no driver")
 

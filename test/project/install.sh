@@ -10,6 +10,7 @@ include=$stage$(configured includedir)
 examples=$stage$(configured docdir)/examples
 read -r -a cc <<<"$(configured CC)"
 read -r -a cxx <<<"$(configured CXX)"
+strict='-Wall -Wextra -Wpedantic -Werror'
 
 unset WEFT_MODULE_PATH
 export LD_LIBRARY_PATH=$lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
@@ -74,8 +75,8 @@ headers_stand_alone() {
 
 build_example() {
     mkdir -p examples
-    cp "$examples"/* examples
-    make -C examples CC="${cc[*]}" CFLAGS='-Wall -Wextra -Wpedantic -Werror' "$1"
+    cp -p "$examples"/* examples
+    make -C examples CC="${cc[*]}" CXX="${cxx[*]}" CFLAGS="$strict" CXXFLAGS="$strict" "$1"
 }
 
 c_example() {
@@ -83,6 +84,42 @@ c_example() {
     exits_with 0 timeout 60 examples/put_get
     contains "$stdout" "The target received: Hello through Weft"
     contains "$stdout" "The initiator read back: Hello through Weft"
+}
+
+ping_pong_example() {
+    build_example ping_pong
+    exits_with 0 timeout 60 examples/ping_pong
+    contains "$stdout" "The ball was hit 2000 times"
+}
+
+# serves_blocks MEMORY TRANSPORT: to one client after another.
+serves_blocks() {
+    local sequence
+    export WEFT_SECRET=a-secret-for-this-test
+    build_example block_server
+    start_server server.out examples/block_server serve 127.0.0.1:0
+    contains "$(<server.out)" "Serving $1 memory"
+    exits_with 1 timeout 60 examples/block_server fetch "$place" 8
+    contains "$stderr" "the server has no sequence 8"
+    for sequence in 0 7; do
+        exits_with 0 timeout 60 examples/block_server fetch "$place" $sequence
+        contains "$stdout" "checked the 64 blocks of sequence $sequence"
+        contains "$stdout" "64 x get through $2"
+    done
+    WEFT_TRANSPORTS=^shm,cma,cuda_ipc exits_with 0 timeout 60 examples/block_server fetch "$place" 3
+    contains "$stdout" "x get through tcp"
+}
+
+serves_host_blocks() { CUDA_VISIBLE_DEVICES='' serves_blocks shared shm; }
+
+serves_the_doubles_blocks() {
+    use_the_drivers_double
+    serves_blocks cuda cuda_ipc
+}
+
+serves_gpu_blocks() {
+    need_gpu
+    serves_blocks cuda cuda_ipc
 }
 
 cuda_example_builds() {
@@ -119,6 +156,10 @@ check "each C header compiles alone as C99" headers_stand_alone '*.h' c c99 "${c
 check "each C header compiles alone as C++" headers_stand_alone '*.h' c++ c++11 "${cxx[@]}"
 check "each C++ header compiles alone" headers_stand_alone '*.hpp' c++ c++20 "${cxx[@]}"
 check "the C example builds through pkg-config, and runs" c_example
+check "the ping-pong example runs" ping_pong_example
+check "the block server hands out host memory without a GPU" serves_host_blocks
+check "the block server hands out the memory of the driver's double" serves_the_doubles_blocks
+check "the block server hands out GPU memory" serves_gpu_blocks
 check "the CUDA example builds through pkg-config" cuda_example_builds
 check "the CUDA example runs" cuda_example_runs
 check "make uninstall leaves no file" uninstall_leaves_nothing

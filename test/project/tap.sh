@@ -69,6 +69,44 @@ exits_with() {
     ((status == expected)) || fail "$*: status $status, not $expected"$'\n'"$stdout"$'\n'"$stderr"
 }
 
+# await_line FILE PATTERN
+await_line() {
+    local _
+    for _ in {1..1200}; do
+        ! grep -q -s -e "$2" "$1" || return 0
+        sleep 0.05
+    done
+    fail "$1 has no line with '$2': $(<"$1")"
+}
+
+has_ended() {
+    local _
+    for _ in {1..600}; do
+        grep -q '^State:.[^Z]' "/proc/$1/status" 2>/dev/null || return 0
+        sleep 0.05
+    done
+    fail "process $1 is still there"
+}
+
+# start_server FILE COMMAND...: for one that prints "on port N" once it listens on 127.0.0.1. Its
+# output goes to the file. Sets $server, which is killed when the test ends, and $place.
+start_server() {
+    rm -f "$1"
+    "${@:2}" >"$1" 2>&1 &
+    server=$!
+    trap 'kill -KILL "$server" 2>/dev/null || true' EXIT
+    await_line "$1" 'on port [0-9]'
+    # shellcheck disable=SC2034 # For the caller.
+    place=127.0.0.1:$(sed -n 's/.*on port //p' "$1")
+}
+
+# use_the_drivers_double: for the rest of this test, there are the double's GPUs.
+use_the_drivers_double() {
+    built_with CUDA || skip "this build has no CUDA"
+    unset CUDA_VISIBLE_DEVICES
+    export LD_LIBRARY_PATH=$TEST_BUILD_DIR/test/cuda/double/.libs${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+}
+
 # configured NAME: the value of one of the build's make variables.
 configured() { make -s -C "$TEST_BUILD_DIR" "print-$1"; }
 
@@ -76,5 +114,10 @@ configured() { make -s -C "$TEST_BUILD_DIR" "print-$1"; }
 built_with() { grep -q -F "S[\"HAVE_$1_TRUE\"]=\"\"" "$TEST_BUILD_DIR/config.status"; }
 
 need_tools() { built_with TOOLS || skip "the tools are not built"; }
+
+need_gpu() {
+    built_with CUDA || skip "this build has no CUDA"
+    nvidia-smi -L 2>/dev/null | grep -q '^GPU' || skip "there is no GPU"
+}
 
 need_program() { command -v "$1" >/dev/null || skip "$1 is not installed"; }

@@ -120,6 +120,24 @@ transports_setting_changes_the_choice() {
         "shm False"
 }
 
+messages_are_explained() {
+    local op
+    for op in send am; do
+        equal "$(info --explain $op --size 8 --json | pick chosen op protocol transport note)" \
+            "$op eager shm None"
+        equal "$(WEFT_TRANSPORTS=tcp info --explain $op --json | pick chosen transport)" tcp
+    done
+    WEFT_RNDV_THRESHOLD=1000 info --explain send --size 1K --json >forced.json
+    equal "$(pick 'chosen and protocol != "eager"' wins_from <forced.json)" 1000
+}
+
+atomics_are_explained() {
+    equal "$(info --explain atomic --mem shared --json | pick chosen size transport direct)" \
+        "8 shm True"
+    equal "$(info --explain atomic --size 4 --json | pick chosen size direct)" "4 False"
+    refused "4 or 8" --explain atomic --size 1K
+}
+
 no_path_is_an_answer_too() {
     WEFT_TRANSPORTS=self exits_with 0 info --explain put
     contains "$stdout" "No path can do this."
@@ -132,12 +150,6 @@ memory_that_cannot_be_had_is_explained_by_kind() {
     contains "$stdout" PROTOCOL
     contains "$(CUDA_VISIBLE_DEVICES='' info --explain get --mem pinned --json | pick True note)" \
         "no pinned memory"
-}
-
-use_the_drivers_double() {
-    built_with CUDA || skip "this build has no CUDA module"
-    unset CUDA_VISIBLE_DEVICES
-    export LD_LIBRARY_PATH=$TEST_BUILD_DIR/test/cuda/double/.libs${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 }
 
 gpu_memory_is_explained_for_real() {
@@ -167,6 +179,7 @@ reports_fit_a_hundred_columns() {
         on pci-8gpu --topology | sed 1d
         on nvswitch-8gpu --topology | sed 1d
         info --explain put
+        info --explain send
         info --explain get --mem cuda-managed,cuda-managed --size 1023K
     } >all.txt
     equal "$(awk 'length > 100' all.txt)" ""
@@ -221,6 +234,7 @@ for name in default_report_shows_transports excluded_transport_is_missing_with_t
     injected_machine_has_its_matrix injected_machine_has_its_tree \
     topology_json_has_cpu_gpus_and_links dump_can_be_injected explain_ranks_every_candidate \
     chosen_candidate_wins_at_the_size_asked transports_setting_changes_the_choice \
+    messages_are_explained atomics_are_explained \
     no_path_is_an_answer_too memory_that_cannot_be_had_is_explained_by_kind \
     gpu_memory_is_explained_for_real drivers_survey_reaches_the_topology_and_its_dump \
     reports_fit_a_hundred_columns help_and_version usage_errors_exit_with_2 \

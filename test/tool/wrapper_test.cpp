@@ -18,7 +18,7 @@ template <typename... Owners>
 constexpr bool move_only = ((std::is_nothrow_move_constructible_v<Owners> &&
                              std::is_nothrow_move_assignable_v<Owners> &&
                              !std::is_copy_constructible_v<Owners>)&&...);
-static_assert(move_only<Context, Memory, Region, Worker, Cq, Ep, Explanation>);
+static_assert(move_only<Context, Memory, Region, Worker, Cq, Ep, Explanation, Listener>);
 
 template <typename Action>
 Error error_of(const Action& action) {
@@ -147,6 +147,101 @@ WEFT_TEST(batches_flush_and_counters) {
     CHECK(loop.ep.get_batch(swapped.data(), swapped.size()));
     CHECK_EQUAL(loop.worker.cq().next().op, WEFT_OP_GET);
     CHECK_EQUAL(text, "3412");
+}
+
+WEFT_TEST(receive_matches_by_tag_mask_and_space) {
+    const Loop loop;
+    const Options quiet = Options().silent().inject();
+    CHECK(loop.ep.send("other", 6, 0x12, Options(quiet).tag_space(1)));
+    CHECK(loop.ep.send("wrong", 6, 0x22, quiet));
+    CHECK(loop.ep.send("right", 6, 0x13, Options(quiet).immediate(99)));
+    CHECK(loop.worker.recv(loop.memory.get(), 64, {0x10, 0xf0, loop.ep.peer()}));
+    const weft_completion entry = loop.worker.cq().next();
+    CHECK_EQUAL(entry.tag, 0x13U);
+    CHECK_EQUAL(entry.immediate, 99U);
+    CHECK_EQUAL(loop.text(), "right");
+    CHECK(!loop.worker.peek({0x12}));
+    CHECK_EQUAL(loop.worker.peek({0x12}, 0, 1).value().length, 6U);
+}
+
+WEFT_TEST(lists_claims_and_cancelling) {
+    const Loop loop;
+    std::string text = "abcd";
+    const std::array<weft_piece, 2> swapped = {{{&text[2], 2}, {&text[0], 2}}};
+    const auto next_claim = [&] {
+        std::optional<weft_message_info> found;
+        while (!(found = loop.worker.peek({1}, WEFT_PEEK_CLAIM))) {
+        }
+        return found->claim;
+    };
+    CHECK(loop.ep.send_list(swapped.data(), 2, 1, Options().silent()));
+    CHECK(loop.worker.recv_claimed(next_claim(), loop.memory.get(), 64));
+    loop.worker.cq().next();
+    CHECK_EQUAL(loop.text(), "cdab");
+
+    CHECK(loop.ep.send("1234", 4, 1, Options().silent()));
+    CHECK(loop.worker.recv_claimed_list(next_claim(), swapped.data(), 2));
+    loop.worker.cq().next();
+    CHECK_EQUAL(text, "3412");
+
+    CHECK(loop.ep.send("gone", 4, 1, Options().synchronous()));
+    loop.worker.discard(next_claim());
+    CHECK_EQUAL(loop.worker.cq().next().op, WEFT_OP_SEND);
+
+    CHECK(loop.worker.recv_list(swapped.data(), 2, {1}, Options().context(&text)));
+    CHECK(loop.worker.cancel(&text));
+    CHECK(!loop.worker.cancel(&text));
+    CHECK_EQUAL(error_of([&] { loop.worker.cq().next(); }).status(), WEFT_ERR_CANCELED);
+}
+
+WEFT_TEST(multi_receive_ends_at_its_least_free_space) {
+    const Loop loop;
+    CHECK(loop.worker.recv(loop.memory.get(), 10, {1}, Options().multi_recv(5)));
+    for (const char* part : {"one", "two"}) {
+        CHECK(loop.ep.send(part, 3, 1, Options().silent()));
+        CHECK_EQUAL(loop.worker.cq().next().op, WEFT_OP_RECV_PART);
+    }
+    CHECK_EQUAL(loop.worker.cq().next().length, 6U);
+    CHECK_EQUAL(loop.text(), "onetwo");
+}
+
+WEFT_TEST(any_callable_handles_active_messages) {
+    const Loop loop;
+    std::string seen;
+    const auto handler = [&](const weft_am& message) {
+        seen.append(static_cast<const char*>(message.header), message.header_length);
+        seen.append(static_cast<const char*>(message.payload), message.length);
+    };
+    loop.worker.set_am_handler(3, handler);
+    CHECK(loop.ep.am_send(3, "head", 4, "body", 4, Options().silent()));
+    while (seen.empty()) {
+        loop.worker.progress();
+    }
+    loop.worker.remove_am_handler(3);
+    CHECK(loop.ep.am_send(3, "no", 2, "more", 4, Options().silent()));
+    while (loop.worker.progress() != 0) {
+    }
+    CHECK_EQUAL(seen, "headbody");
+}
+
+WEFT_TEST(atomics_and_signals) {
+    const Loop loop;
+    const weft_key key = loop.region.key();
+    const auto* word = static_cast<const std::uint64_t*>(loop.memory.get()) + 1;
+    const Ep ordered(loop.worker, loop.ep.peer(), loop.worker.cq(), WEFT_EP_ORDERED_ATOMICS);
+    std::uint64_t before = 0;
+    CHECK(ordered.atomic(WEFT_ATOMIC_ADD, WEFT_UINT64, 5, 0, nullptr, key, 8, Options().silent()));
+    CHECK(ordered.atomic(WEFT_ATOMIC_COMPARE_SWAP, WEFT_UINT64, 7, 5, &before, key, 8));
+    loop.worker.cq().next();
+    CHECK_EQUAL(before, 5U);
+    CHECK_EQUAL(*word, 7U);
+
+    CHECK(loop.ep.put("x", 1, key, 0, Options().signal_add(key, 8, 2)));
+    loop.worker.cq().next();
+    CHECK_EQUAL(*word, 9U);
+    CHECK(loop.ep.put("x", 1, key, 0, Options().signal_set(key, 8, 2)));
+    loop.worker.cq().next();
+    CHECK_EQUAL(*word, 2U);
 }
 
 WEFT_TEST(owners_release_what_they_own) {

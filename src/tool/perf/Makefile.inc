@@ -10,6 +10,8 @@ weft_perf_SOURCES = \
 	%D%/layout.cpp \
 	%D%/layout.hpp \
 	%D%/main.cpp \
+	%D%/message_channel.cpp \
+	%D%/message_channel.hpp \
 	%D%/message_tests.cpp \
 	%D%/paths.cpp \
 	%D%/paths.hpp \

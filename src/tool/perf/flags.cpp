@@ -23,7 +23,9 @@ Examples:
   weft-perf put_lat --mem shared --size 8 --cpus 0,1
   weft-perf scatter_bw --mem cuda:0,cuda:1 --size 32K --window 4096
   weft-perf put_bw --mem pinned,cuda --same-process --size 64M --json
-  WEFT_TRANSPORTS=tcp weft-perf tag_lat --size 8)";
+  WEFT_TRANSPORTS=tcp weft-perf tag_lat --size 8
+  WEFT_SECRET=... weft-perf --listen :7000                 on node7,
+  WEFT_SECRET=... weft-perf tag_bw --connect node7:7000    and on another host)";
 
 std::string help_footer(std::span<const TestEntry> tests) {
     std::string text = "Tests:\n";
@@ -68,7 +70,15 @@ void declare_flags(CLI::App& app) {
     value("--unexpected", "N",
           "In a tag test, keep so many other messages unreceived on each side");
     value("--cpus", "A,B", "Pin the local and the remote side's measuring threads");
-    flag("--same-process", "Start no peer: the endpoint leads to its own worker");
+    CLI::Option* listen = value(
+        "--listen", "HOST:PORT",
+        "Start no peer: be the remote side of one weft-perf that connects here. Both need the "
+        "same WEFT_SECRET. The test and its flags may be given to either");
+    CLI::Option* connect =
+        value("--connect", "HOST:PORT", "Be the local side of a weft-perf that listens there");
+    listen->excludes(connect);
+    flag("--same-process", "Start no peer: the endpoint leads to its own worker")
+        ->excludes(listen, connect);
     flag("--register", "Register the local buffer too, and name its region in each operation");
     flag("--polled",
          "Register with WEFT_REGION_POLLED, which allows paths that need the target to poll");

@@ -2,6 +2,7 @@
 #include "common/errors.hpp"
 #include "common/peer.hpp"
 #include "perf/flags.hpp"
+#include "perf/message_channel.hpp"
 #include "perf/runner.hpp"
 
 #include <cstdlib>
@@ -80,9 +81,37 @@ void run_with_child(const Job& job) {
     peer.join();
 }
 
+/// Each process has a user of its own, so a failure is told by both.
+void run_with_other_program(Flags flags) {
+    const bool listens = flags.contains("--listen");
+    // What can be found wrong alone is found before any waiting.
+    if (flags.contains("TEST")) {
+        make_job(flags);
+    } else {
+        make_plan(flags, "8");
+    }
+    const Context context;
+    MessageChannel channel(context, listens, flags.at(listens ? "--listen" : "--connect"));
+    channel.send(shared_flags(flags));
+    add_shared_flags(flags, channel.receive());
+    try {
+        play(make_job(flags), context, listens ? remote_side : local_side, channel);
+    } catch (const std::exception& error) {
+        try {
+            channel.send_failure(error.what());
+        } catch (const tool::PeerGone&) { // It has gone first.
+        }
+        throw;
+    }
+}
+
 int run(int argc, const char* const* argv) {
     const std::optional<Flags> flags = read_flags(argc, argv, all_tests());
     if (!flags) {
+        return 0;
+    }
+    if (flags->contains("--listen") || flags->contains("--connect")) {
+        run_with_other_program(*flags);
         return 0;
     }
     const Job job = make_job(*flags);

@@ -4,6 +4,6 @@ test_tool_perf_faults_la_SOURCES = %D%/faults.cpp
 test_tool_perf_faults_la_CPPFLAGS = $(PUBLIC_CPPFLAGS)
 test_tool_perf_faults_la_LDFLAGS = -module -avoid-version -rpath $(abs_builddir)
 
-perf_tests = %D%/flags.sh %D%/gpu.sh %D%/verify.sh
+perf_tests = %D%/flags.sh %D%/gpu.sh %D%/meet.sh %D%/verify.sh
 TESTS += $(perf_tests)
 EXTRA_DIST += $(perf_tests) %D%/common.sh

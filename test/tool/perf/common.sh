@@ -3,7 +3,9 @@
 # shellcheck source=../../project/tap.sh
 source "$TEST_SOURCE_DIR/test/project/tap.sh"
 
-all_tests=(put_lat put_bw get_lat get_bw bidir_bw scatter_bw)
+rma_tests=(put_lat put_bw get_lat get_bw bidir_bw scatter_bw)
+# All that take any size.
+all_tests=("${rma_tests[@]}" tag_lat tag_bw am_lat am_bw)
 
 perf() { timeout 300 "$TEST_BUILD_DIR/weft-perf" "$@"; }
 
@@ -16,13 +18,19 @@ verifies() {
     equal "$(grep -c '"verified":true' <<<"$stdout")" "$1"
 }
 
+# these_verify "TEST..." ARGUMENT...
+these_verify() {
+    local test window
+    for test in $1; do
+        [[ $test == *_lat ]] && window=1 || window=5
+        verifies 5 "$test" --size 1,7,4097,100001,3000001 --window "$window" "${@:2}"
+    done
+}
+
 # every_test_verifies ARGUMENT...
 every_test_verifies() {
-    local test window
-    for test in "${all_tests[@]}"; do
-        [[ $test == *_lat ]] && window=1 || window=5
-        verifies 5 "$test" --size 1,7,4097,100001,3000001 --window "$window" "$@"
-    done
+    these_verify "${all_tests[*]}" "$@"
+    verifies 2 fadd_lat --size 4,8 "$@"
 }
 
 # takes_path TRANSPORT ARGUMENT...

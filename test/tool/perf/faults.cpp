@@ -50,12 +50,10 @@ Function* original(const char* name) {
     return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
 }
 
-template <typename Function>
-weft_status post(Function* call, weft_ep* ep, weft_segment segment, const weft_op_params* params) {
+template <typename Call>
+weft_status post(const weft_segment& segment, Call call) {
     static std::uint64_t accepted = 0;
-    segment = spoilt(segment, accepted);
-    const weft_status status =
-        call(ep, segment.buffer, segment.length, segment.key, segment.offset, params);
+    const weft_status status = call(spoilt(segment, accepted));
     accepted += status == WEFT_OK ? 1 : 0;
     return status;
 }
@@ -65,13 +63,44 @@ weft_status post(Function* call, weft_ep* ep, weft_segment segment, const weft_o
 weft_status weft_put(weft_ep* ep, const void* buffer, size_t length, weft_key key, uint64_t offset,
                      const weft_op_params* params) {
     static auto* const call = original<decltype(weft_put)>("weft_put");
-    return post(call, ep, {const_cast<void*>(buffer), key, offset, length}, params);
+    return post({const_cast<void*>(buffer), key, offset, length}, [&](const weft_segment& segment) {
+        return call(ep, segment.buffer, segment.length, segment.key, segment.offset, params);
+    });
 }
 
 weft_status weft_get(weft_ep* ep, void* buffer, size_t length, weft_key key, uint64_t offset,
                      const weft_op_params* params) {
     static auto* const call = original<decltype(weft_get)>("weft_get");
-    return post(call, ep, {buffer, key, offset, length}, params);
+    return post({buffer, key, offset, length}, [&](const weft_segment& segment) {
+        return call(ep, segment.buffer, segment.length, segment.key, segment.offset, params);
+    });
+}
+
+// A message has no key and no offset, so only "short", "lost" and "shifted" suit it.
+weft_status weft_send(weft_ep* ep, const void* buffer, size_t length, uint64_t tag,
+                      const weft_op_params* params) {
+    static auto* const call = original<decltype(weft_send)>("weft_send");
+    return post({const_cast<void*>(buffer), 0, 0, length}, [&](const weft_segment& segment) {
+        return call(ep, segment.buffer, segment.length, tag, params);
+    });
+}
+
+weft_status weft_am_send(weft_ep* ep, uint32_t id, const void* header, size_t header_length,
+                         const void* payload, size_t length, const weft_op_params* params) {
+    static auto* const call = original<decltype(weft_am_send)>("weft_am_send");
+    return post({const_cast<void*>(payload), 0, 0, length}, [&](const weft_segment& segment) {
+        return call(ep, id, header, header_length, segment.buffer, segment.length, params);
+    });
+}
+
+// The operand stands in for the length, so a "lost" one is 0.
+weft_status weft_atomic(weft_ep* ep, weft_atomic_op op, weft_atomic_type type, uint64_t operand,
+                        uint64_t compare, void* result, weft_key key, uint64_t offset,
+                        const weft_op_params* params) {
+    static auto* const call = original<decltype(weft_atomic)>("weft_atomic");
+    return post({result, key, offset, operand}, [&](const weft_segment& segment) {
+        return call(ep, op, type, segment.length, compare, result, key, offset, params);
+    });
 }
 
 weft_status weft_put_batch(weft_ep* ep, const weft_segment* segments, size_t count,

@@ -6,7 +6,7 @@ source "$TEST_SOURCE_DIR/test/tool/perf/common.sh"
 help_is_whole() {
     local word
     exits_with 0 perf --help
-    for word in "${all_tests[@]}" --size --mem --iters --window --cpus --verify --json Examples; do
+    for word in "${all_tests[@]}" fadd_lat --listen --size --mem --iters --window --cpus --verify --json Examples; do
         contains "$stdout" "$word"
     done
 }
@@ -80,7 +80,7 @@ first_cpu() { sed -n 's/^Cpus_allowed_list:\s*\([0-9]*\).*/\1/p' /proc/self/stat
 
 shares_one_cpu() {
     local test
-    for test in put_lat put_bw get_bw bidir_bw; do
+    for test in put_lat put_bw get_bw bidir_bw tag_lat am_bw; do
         WEFT_TRANSPORTS=shm verifies 2 "$test" --size 8,64K --cpus "$(first_cpu),$(first_cpu)"
     done
 }
@@ -96,15 +96,6 @@ start_long_run() {
     read -r -t 60 -u "$rows" _
     peer=$(grep -l -x "PPid:.$runner" /proc/[0-9]*/status 2>/dev/null | cut -d / -f 3 || true)
     [[ -n $peer ]]
-}
-
-has_ended() {
-    local _
-    for _ in {1..300}; do
-        grep -q '^State:.[^Z]' "/proc/$1/status" 2>/dev/null || return 0
-        sleep 0.1
-    done
-    fail "process $1 is still there"
 }
 
 dead_peer_is_an_error() {
@@ -151,6 +142,12 @@ check "a negative window is a usage error" refuses --window put_bw --window=-1
 check "a window for a latency is a usage error" refuses --window get_lat --window 2
 check "one CPU for two processes is a usage error" refuses --cpus put_bw --cpus 0
 check "an empty ping-pong is a usage error" refuses "cannot be 0" put_lat --size 0
+check "an atomic of 16 bytes is a usage error" refuses "4 or 8" fadd_lat --size 16
+check "--posted for a put is a usage error" refuses "for tag_lat and tag_bw" put_bw --posted 1
+check "a flag that is given twice is a usage error" refuses --size put_bw --size 8 --size 4K
+check "--listen with --connect is a usage error" \
+    refuses excludes put_bw --listen 127.0.0.1:0 --connect 127.0.0.1:0
+check "a listener finds a wrong flag before it waits" refuses size --listen 127.0.0.1:0 --size 4Q
 check "--size takes lists and ranges" sizes_are_listed
 check "the window follows the size and the flags" windows_follow_size_and_flags
 for test in "${all_tests[@]}"; do
@@ -166,5 +163,7 @@ check "--cpus pins the measuring threads alone" pins_only_the_measuring_thread
 check "a peer that dies in a stream is an error" dead_peer_is_an_error put_bw --mem shared
 check "a peer that dies in a ping-pong is an error" dead_peer_is_an_error put_lat --mem shared
 check "a peer that dies under gets is an error" dead_peer_is_an_error get_bw
+check "a peer that dies under messages is an error" dead_peer_is_an_error tag_bw
+check "a peer that dies between messages is an error" dead_peer_is_an_error am_lat
 check "the peer ends with weft-perf" peer_ends_with_the_runner
 finish

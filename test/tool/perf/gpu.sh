@@ -6,27 +6,23 @@ source "$TEST_SOURCE_DIR/test/tool/perf/common.sh"
 kinds=(host shared pinned cuda cuda-vmm cuda-pool cuda-managed)
 
 on_double() {
-    built_with CUDA || skip "this build has no CUDA"
-    export LD_LIBRARY_PATH=$TEST_BUILD_DIR/test/cuda/double/.libs${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
-    unset CUDA_VISIBLE_DEVICES
+    use_the_drivers_double
     "$@"
 }
-
-has_gpu() { nvidia-smi -L 2>/dev/null | grep -q '^GPU'; }
 
 on_gpu() {
-    built_with CUDA || skip "this build has no CUDA"
-    has_gpu || skip "there is no GPU"
+    need_gpu
     "$@"
 }
 
-# puts_and_gets LOCAL REMOTE...
-puts_and_gets() {
+# moves_between LOCAL REMOTE...
+moves_between() {
     local remote test
     for remote in "${@:2}"; do
-        for test in put_bw get_bw; do
+        for test in put_bw get_bw tag_bw am_bw; do
             verifies 3 "$test" --mem "$1,$remote" --size 1,4097,3000001 --window 3
         done
+        verifies 2 fadd_lat --mem "$1,$remote" --size 4,8
     done
 }
 
@@ -53,10 +49,10 @@ fails_once_without_a_gpu() {
 }
 
 for kind in "${kinds[@]}"; do
-    check "double: $kind to and from every kind" on_double puts_and_gets "$kind" "${kinds[@]}"
+    check "double: $kind to and from every kind" on_double moves_between "$kind" "${kinds[@]}"
 done
-check "double: between GPUs with peer access" on_double puts_and_gets cuda:0 cuda:1
-check "double: between GPUs without peer access" on_double puts_and_gets cuda:2 cuda:3
+check "double: between GPUs with peer access" on_double moves_between cuda:0 cuda:1
+check "double: between GPUs without peer access" on_double moves_between cuda:2 cuda:3
 check "double: put_lat says that it flushes" on_double put_latency_is_put_and_flush
 for where in double gpu; do
     check "$where: every test verifies on cuda" "on_$where" every_test_verifies --mem cuda
