@@ -27,6 +27,7 @@ include test/conformance/Makefile.inc
 include test/api/Makefile.inc
 include test/network/Makefile.inc
 include test/message/Makefile.inc
+include test/adapter/Makefile.inc
 include test/topology/Makefile.inc
 include test/cuda/Makefile.inc
 include test/tool/Makefile.inc

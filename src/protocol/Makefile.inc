@@ -9,6 +9,7 @@ libinternal_la_SOURCES += \
 	%D%/staging.cpp %D%/staging.hpp \
 	%D%/survey.cpp %D%/survey.hpp \
 	%D%/atomic/initiator.cpp %D%/atomic/initiator.hpp \
+	%D%/atomic/native.cpp %D%/atomic/native.hpp \
 	%D%/atomic/selection.cpp %D%/atomic/selection.hpp \
 	%D%/atomic/target.cpp %D%/atomic/target.hpp \
 	%D%/atomic/wire.hpp \
@@ -26,6 +27,7 @@ libinternal_la_SOURCES += \
 	%D%/rma/remote_keys.cpp %D%/rma/remote_keys.hpp \
 	%D%/rma/rma.cpp %D%/rma/rma.hpp \
 	%D%/rma/selection.cpp %D%/rma/selection.hpp \
+	%D%/rma/striped.cpp %D%/rma/striped.hpp \
 	%D%/rma/staged.cpp %D%/rma/staged.hpp
 
 include src/protocol/message/Makefile.inc

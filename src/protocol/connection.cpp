@@ -1,5 +1,6 @@
 #include "protocol/connection.hpp"
 
+#include "protocol/rma/notification.hpp"
 #include "select/curve.hpp"
 #include "wireup/address.hpp"
 
@@ -68,6 +69,11 @@ bool Connection::receive_bulk(std::uint8_t type, Bytes header, Payload& payload)
         return true;
     }
     return handler.receive_bulk(handler.self, *this, header, payload);
+}
+
+void Connection::notified(std::uint32_t immediate, std::uint64_t length) {
+    receive(static_cast<std::uint8_t>(MessageType::notification),
+            bytes_of(notification_wire::Notification{immediate, length}), {});
 }
 
 void Connection::broken(Status why) {

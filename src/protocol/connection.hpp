@@ -112,6 +112,7 @@ public:
 
     bool receive(std::uint8_t type, Bytes header, Bytes payload) override;
     bool receive_bulk(std::uint8_t type, Bytes header, Payload& payload) override;
+    void notified(std::uint32_t immediate, std::uint64_t length) override;
     void broken(Status why) override;
 
     void connect(const PeerInfo& peer_info, std::vector<Lane> peer_lanes);

@@ -1,13 +1,22 @@
 #include "protocol/loan.hpp"
 
 #include "protocol/rma/selection.hpp"
+#include "select/striping.hpp"
 
 namespace weft {
 
 bool LoanTerms::read(const Connection& connection, Bytes loan, LoanTerms& terms) {
-    return loan.size() >= sizeof terms && loan.size() <= sizeof terms + sizeof(Loan::bytes) &&
-           read_exactly(loan.first(sizeof terms), terms) && is_memory_kind(terms.kind) &&
-           terms.slot < connection.lanes.size() && connection.lanes[terms.slot].endpoint != nullptr;
+    std::size_t parts = 0;
+    std::uint64_t end = 0;
+    bool sound = loan.size() <= Lent::most_bytes;
+    const bool whole = for_each(loan, [&](const LoanTerms& part, Bytes /*own*/) {
+        terms = parts++ == 0 ? part : terms;
+        sound = sound && is_memory_kind(part.kind) && part.slot < connection.lanes.size() &&
+                connection.lanes[part.slot].endpoint != nullptr && part.begin == end &&
+                part.length <= INT64_MAX - end && (parts == 1 || part.key == 0);
+        end += part.length;
+    });
+    return whole && sound && parts > 0;
 }
 
 Lender::~Lender() {
@@ -16,10 +25,44 @@ Lender::~Lender() {
     }
 }
 
-Status Lender::lend(std::uint32_t lane, const MemoryRange& range, Lent& lent) {
+Status Lender::lend(std::uint32_t lane, const MemoryRange& range, Lent& lent,
+                    Registrations* around) {
+    return add_part(lane, range, 0, lent, around);
+}
+
+Status Lender::lend_striped(const std::vector<Rail>& rails, const MemoryRange& range, Lent& lent,
+                            Registrations* around) {
+    std::uint64_t begin = 0;
+    for (std::size_t rail = 0; rail < rails.size(); ++rail) {
+        MemoryRange stretch = range;
+        stretch.address += begin;
+        stretch.length = stripe_end(rails, rail, range.length) - begin;
+        if (stretch.length > 0) {
+            WEFT_TRY(add_part(rails[rail].slot, stretch, begin, lent, around));
+        }
+        begin += stretch.length;
+    }
+    return {};
+}
+
+/// After an error the earlier parts have gone too.
+Status Lender::add_part(std::uint32_t lane, const MemoryRange& stretch, std::uint64_t begin,
+                        Lent& lent, Registrations* around) {
     Loan own;
-    WEFT_TRY(connection_.lanes[lane].endpoint->lend(range, own));
-    return describe(lane, range, nullptr, own.view(), lent);
+    if (around != nullptr) {
+        own.registration = around->for_local(connection_.engine.transports, lane, Direction::put);
+    }
+    Status status = connection_.lanes[lane].endpoint->lend(stretch, own);
+    if (status.ok()) {
+        status = describe(lane, stretch, nullptr, own.view(), lent, begin);
+    }
+    if (!status.ok()) {
+        lent.size_ = 0;
+        lent.holds_.clear();
+    } else if (own.hold != nullptr) {
+        lent.holds_.push_back(std::move(own.hold));
+    }
+    return status;
 }
 
 Status Lender::lend_from(const Region& region, std::uint32_t lane, const MemoryRange& range,
@@ -42,8 +85,12 @@ Status Lender::lend_by_registering(std::uint32_t lane, const MemoryRange& range,
 }
 
 Status Lender::describe(std::uint32_t lane, const MemoryRange& range, const Region* region,
-                        Bytes own, Lent& lent) {
+                        Bytes own, Lent& lent, std::uint64_t begin) {
     WEFT_TRY(connection_.loss());
+    if (sizeof(LoanTerms) + own.size() > Lent::most_bytes - lent.size_) {
+        return Status::error(WEFT_ERR_LIMIT, "the keys of so many rails do not fit in a message "
+                                             "(lower WEFT_MAX_RAILS)");
+    }
     if (guard_ == nullptr) [[unlikely]] {
         const Result<Region*> made = connection_.engine.regions.add(nullptr, 0, WEFT_REGION_READ);
         WEFT_TRY(made.status());
@@ -53,14 +100,16 @@ Status Lender::describe(std::uint32_t lane, const MemoryRange& range, const Regi
         guard_->key,
         region == nullptr ? 0 : region->key,
         region == nullptr ? 0 : static_cast<std::uint64_t>(range.address - region->range.address),
+        begin,
         range.length,
-        connection_.lanes[lane].peer_slot,
+        static_cast<std::uint16_t>(connection_.lanes[lane].peer_slot),
+        static_cast<std::uint16_t>(own.size()),
         static_cast<std::uint8_t>(range.memory.kind),
         range.memory.driver_copies_only,
         range.memory.device};
-    std::memcpy(lent.bytes_.data(), &terms, sizeof terms);
-    std::copy(own.begin(), own.end(), lent.bytes_.begin() + sizeof terms);
-    lent.size_ = sizeof terms + own.size();
+    std::memcpy(&lent.bytes_[lent.size_], &terms, sizeof terms);
+    std::copy(own.begin(), own.end(), lent.bytes_.data() + lent.size_ + sizeof terms);
+    lent.size_ += sizeof terms + own.size();
     return {};
 }
 
@@ -68,6 +117,7 @@ void Lender::recall(Lent& lent, Joint& whole) {
     if (std::exchange(lent.size_, 0) == 0) {
         return;
     }
+    lent.holds_.clear();
     if (Region* region = std::exchange(lent.own_region_, nullptr)) [[unlikely]] {
         whole.add_part(connection_.engine.retire(*region, &whole));
     }
@@ -99,26 +149,52 @@ void Lender::GuardRetirement::finished(Status /*status*/) {
 }
 
 void BorrowedTransfers::start(const Job& job, Joint& whole) {
-    Request& request = requests_.take(*this);
-    whole.add_part();
-    request.start(job, whole);
+    // A copy, checked again, since the bytes may lie where the peer can change them.
+    std::array<std::byte, Lent::most_bytes> copy;
+    const Bytes loan(copy.data(), std::min(job.loan.size(), copy.size()));
+    std::copy_n(job.loan.begin(), loan.size(), copy.begin());
+    std::uint64_t end = 0;
+    if (LoanTerms first{}; LoanTerms::read(*job.connection, loan, first)) {
+        LoanTerms::for_each(loan,
+                            [&](const LoanTerms& part, Bytes /*own*/) { end += part.length; });
+    }
+    if (!std::all_of(job.segments.begin(), job.segments.end(), [&](const Segment& segment) {
+            return within(segment.offset, segment.length, end);
+        })) [[unlikely]] {
+        whole.note(Status::error(WEFT_ERR_PROTOCOL, "the peer has lent too short a buffer"));
+        return;
+    }
+    LoanTerms::for_each(loan, [&](const LoanTerms& terms, Bytes own) {
+        Request& request = requests_.take(*this);
+        whole.add_part();
+        request.start(job, terms, own, whole);
+    });
 }
 
-void BorrowedTransfers::Request::start(const Job& job, Completion& completion) {
+void BorrowedTransfers::Request::start(const Job& job, const LoanTerms& terms, Bytes own,
+                                       Completion& completion) {
     job_ = job;
+    terms_ = terms;
     completion_ = &completion;
-    moving_ = false;
-    segments_.assign(job.segments.begin(), job.segments.end());
-    std::memcpy(&terms_, job.loan.data(), sizeof terms_);
-    own_.length = static_cast<std::uint32_t>(job.loan.size() - sizeof terms_);
-    std::copy_n(job.loan.begin() + sizeof terms_, own_.length, own_.bytes.begin());
+    own_.length = static_cast<std::uint32_t>(own.size());
+    std::copy(own.begin(), own.end(), own_.bytes.begin());
+    segments_.clear();
+    for (const Segment& segment : job.segments) {
+        if (const std::uint64_t length = terms.overlap(segment.offset, segment.length);
+            length > 0) {
+            const std::uint64_t from = std::max(segment.offset, terms.begin);
+            segments_.push_back(
+                {segment.local + (from - segment.offset), from - terms.begin, length});
+        }
+    }
+    guard_ = region_ = nullptr;
+    moving_ = segments_.empty();
 
     begin();
     note(job.connection->loss());
-    for (const Segment& segment : segments_) {
-        if (!within(segment.offset, segment.length, terms_.length)) [[unlikely]] {
-            note(Status::error(WEFT_ERR_PROTOCOL, "the peer has lent too short a buffer"));
-        }
+    if (moving_) {
+        complete({});
+        return;
     }
     guard_ = look_up(terms_.guard);
     region_ = terms_.key == 0 ? nullptr : look_up(terms_.key);
@@ -165,7 +241,8 @@ Status BorrowedTransfers::Request::move() {
                           .slot = terms_.slot,
                           .region = &gated,
                           .borrowed = borrowed_,
-                          .local_gate = job_.local_gate},
+                          .local_gate = job_.local_gate,
+                          .registrations = job_.registrations},
                          *this);
     return {};
 }
@@ -198,7 +275,8 @@ Status BorrowedTransfers::Request::move_in_region(RemoteRegion& region) {
                           .segments = segments_,
                           .local = job_.local,
                           .slot = terms_.slot,
-                          .region = &region},
+                          .region = &region,
+                          .registrations = job_.registrations},
                          *this);
     return {};
 }
@@ -210,7 +288,7 @@ void BorrowedTransfers::Request::finished(Status status) {
         return;
     }
     Connection& connection = *job_.connection;
-    if (status.ok() && (region_ != nullptr || job_.local_gate != nullptr) &&
+    if (status.ok() && guard_ != nullptr && (region_ != nullptr || job_.local_gate != nullptr) &&
         job_.direction == Direction::get) {
         // A region may outlast the loan, so the lender may have reused the buffer meanwhile. The
         // fence keeps the read before the look at the guard.

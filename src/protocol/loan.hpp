@@ -13,15 +13,19 @@
 
 namespace weft {
 
-/// A loan as it travels: these terms, then the transport's own bytes, if any.
+/// A loan as it travels: these terms, then the transport's own bytes, if any. A striped one has
+/// several such parts, each for the next stretch of the buffer.
 struct LoanTerms {
     weft_key guard;
     /// 0 if the transport describes the buffer. Otherwise the buffer begins at `offset` in it.
     weft_key key;
     std::uint64_t offset;
+    /// The stretch of the buffer.
+    std::uint64_t begin;
     std::uint64_t length;
     /// In the borrower's numbering.
-    std::uint32_t slot;
+    std::uint16_t slot;
+    std::uint16_t own_length;
     std::uint8_t kind;
     std::uint8_t driver_copies_only;
     std::int16_t device;
@@ -30,14 +34,39 @@ struct LoanTerms {
         return {static_cast<weft_memory_kind>(kind), device, driver_copies_only != 0};
     }
 
-    /// False if the bytes are not a loan that this connection could take.
+    /// How many of these bytes of the buffer lie in its stretch.
+    [[nodiscard]] std::uint64_t overlap(std::uint64_t position, std::uint64_t size) const {
+        const std::uint64_t from = std::max(position, begin);
+        return std::max(std::min(position + size, begin + length), from) - from;
+    }
+
+    /// Gives the first part's terms. False if the bytes are not a loan that this connection could
+    /// take.
     static bool read(const Connection& connection, Bytes loan, LoanTerms& terms);
+
+    /// Calls `visit(terms, own_bytes)` for each part. False if the bytes end within one.
+    template <typename Visit>
+    static bool for_each(Bytes loan, const Visit& visit) {
+        for (LoanTerms terms{}; loan.size() >= sizeof terms;) {
+            std::memcpy(&terms, loan.data(), sizeof terms);
+            if (terms.own_length > std::min(loan.size() - sizeof terms, sizeof(Loan::bytes))) {
+                return false;
+            }
+            visit(std::as_const(terms), loan.subspan(sizeof terms, terms.own_length));
+            loan = loan.subspan(sizeof terms + terms.own_length);
+        }
+        return loan.empty();
+    }
 };
-static_assert(sizeof(LoanTerms) == 40);
+static_assert(sizeof(LoanTerms) == 48);
 
 /// The lender's record of one loan.
 class Lent {
 public:
+    static constexpr std::size_t most_parts = 4;
+    /// With an active message's header, that is what every lane can carry.
+    static constexpr std::size_t most_bytes = 512;
+
     [[nodiscard]] bool is_out() const { return size_ > 0; }
     /// For the borrower. Empty unless it is out.
     [[nodiscard]] Bytes view() const { return {bytes_.data(), size_}; }
@@ -47,7 +76,8 @@ private:
 
     std::size_t size_ = 0;
     Region* own_region_ = nullptr;
-    std::array<std::byte, sizeof(LoanTerms) + sizeof(Loan::bytes)> bytes_;
+    std::vector<std::unique_ptr<Registration>> holds_;
+    std::array<std::byte, most_bytes> bytes_;
 };
 
 class Lender final : public ProtocolState {
@@ -57,8 +87,12 @@ public:
     explicit Lender(Connection& connection) : connection_(connection) {}
     ~Lender() override;
 
-    /// Three ways to lend over a lane of a ready connection. After an error nothing is out.
-    Status lend(std::uint32_t lane, const MemoryRange& range, Lent& lent);
+    /// Ways to lend over a lane of a ready connection. After an error nothing is out. `around` is
+    /// of a region that holds the range, and lets peers do what the loan does.
+    Status lend(std::uint32_t lane, const MemoryRange& range, Lent& lent,
+                Registrations* around = nullptr);
+    Status lend_striped(const std::vector<Rail>& rails, const MemoryRange& range, Lent& lent,
+                        Registrations* around);
     /// For reading only. The range lies in the region, which peers may read.
     Status lend_from(const Region& region, std::uint32_t lane, const MemoryRange& range,
                      Lent& lent);
@@ -77,8 +111,10 @@ private:
         Lender& owner;
     };
 
+    Status add_part(std::uint32_t lane, const MemoryRange& stretch, std::uint64_t begin, Lent& lent,
+                    Registrations* around);
     Status describe(std::uint32_t lane, const MemoryRange& range, const Region* region, Bytes own,
-                    Lent& lent);
+                    Lent& lent, std::uint64_t begin = 0);
     void retire_guard();
 
     Connection& connection_;
@@ -103,6 +139,8 @@ public:
         bool avoid_switch = false;
         /// See `Run::local_gate`. Only for reading a loan that the transport has described.
         Gate* local_gate = nullptr;
+        /// See `Run::registrations`.
+        Registrations* registrations = nullptr;
     };
 
     /// Adds the job to `whole`, which holds the connection, as a part. After a failure some of the
@@ -113,7 +151,7 @@ private:
     class Request final : public Joint {
     public:
         explicit Request(BorrowedTransfers& owner) : owner_(owner) {}
-        void start(const Job& job, Completion& completion);
+        void start(const Job& job, const LoanTerms& terms, Bytes own, Completion& completion);
 
     private:
         RemoteKey* look_up(weft_key key);

@@ -27,6 +27,11 @@ Route& Routes::adopt(const char* operation, const std::string& subject, Ranking 
         path.protocol_id = winner.protocol_id;
         path.counter = &counters_.find(operation, winner.protocol, winner.transport.c_str(),
                                        winner.device.c_str());
+        path.rails = winner.rails;
+        for (const Rail& rail : winner.rails) {
+            path.rail_counters.push_back(&counters_.find(
+                operation, winner.protocol, winner.transport.c_str(), rail.device.c_str()));
+        }
         log_.write(WEFT_LOG_INFO, subject,
                    path.up_to == any_size ? "" : concat(", up to ", path.up_to, " bytes"), ": ",
                    winner.name());

@@ -21,6 +21,9 @@ struct Path {
     std::uint8_t protocol_id = 0;
     /// There is no path, or the user has yet to hear that it is a slow one: see `Routes::admit`.
     bool troubled = false;
+    /// Empty unless it is striped.
+    std::vector<Rail> rails;
+    std::vector<Counter*> rail_counters;
 };
 
 class Route {

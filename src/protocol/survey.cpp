@@ -1,5 +1,7 @@
 #include "protocol/survey.hpp"
 
+#include "select/striping.hpp"
+
 namespace weft {
 
 using Verdict = Estimate::Verdict;
@@ -34,6 +36,7 @@ Candidate SlotSurvey::candidate(const char* protocol, std::uint8_t protocol_id,
         rule_out(candidate, Verdict::unsuitable, engine.ifaces[slot_].missing);
         return candidate;
     }
+    candidate.on_adapter = capabilities()->is_adapter;
     if (lane.endpoint == nullptr) {
         rule_out(candidate,
                  lane.refusal.code() == WEFT_ERR_UNSUPPORTED ? Verdict::unsuitable
@@ -69,6 +72,33 @@ Cost SlotSurvey::estimate(const PathQuery& query, Candidate& candidate) const {
     Estimate estimate = connection_.engine.ifaces[slot_].iface->estimate(query);
     rule_out(candidate, estimate.verdict, std::move(estimate.reason));
     return std::move(estimate.cost);
+}
+
+void SlotSurvey::weigh_distance(MemoryInfo own, bool directly, Candidate& candidate) const {
+    // By distance. These are guesses: each step passes a switch that others share, and host bridges
+    // are known to carry traffic between devices badly.
+    constexpr std::array direct = {1.0, 1.0, 1.02, 1.04, 2.0, 4.0};
+    constexpr std::array staged = {1.0, 1.0, 1.02, 1.04, 1.06, 1.2};
+    if (!candidate.on_adapter || !own.on_gpu() || candidate.verdict == Verdict::unsuitable) {
+        return;
+    }
+    const Transports& transports = connection_.engine.transports;
+    candidate.distance = static_cast<int>(transports.distance(slot_, own));
+    candidate.time = candidate.time.times(
+        (directly ? direct : staged)[static_cast<std::size_t>(candidate.distance)]);
+    if (const Status allowed = directly ? transports.check_direct_access(slot_, own) : Status();
+        !allowed.ok()) {
+        // The setting is there because such a path is slow, so staging is no fall.
+        rule_out(candidate, Verdict::unsuitable, allowed.message());
+    }
+}
+
+void add_stripes(const Connection& connection, std::vector<Candidate>& candidates,
+                 std::uint8_t protocol_id, const char* name, std::size_t most_rails) {
+    add_striped(
+        candidates, protocol_id, name,
+        std::min<std::size_t>(most_rails, connection.engine.settings["WEFT_MAX_RAILS"].number),
+        connection.info.context.front());
 }
 
 Cost staging_cost(const Engine& engine, MemoryInfo memory, bool outbound) {

@@ -30,10 +30,18 @@ public:
     /// be.
     Cost estimate(const PathQuery& query, Candidate& candidate) const;
 
+    /// For a candidate with its time, on an adapter that moves this process's GPU memory: makes the
+    /// nearest win. If it is to reach that memory `directly`, WEFT_GDR_LEVEL may rule it out.
+    void weigh_distance(MemoryInfo own, bool directly, Candidate& candidate) const;
+
 private:
     Connection& connection_;
     std::uint32_t slot_;
 };
+
+/// `add_striped` with this connection's settings.
+void add_stripes(const Connection& connection, std::vector<Candidate>& candidates,
+                 std::uint8_t protocol_id, const char* name, std::size_t most_rails = SIZE_MAX);
 
 /// Makes the verdict no better than `verdict`. Of equal verdicts, the first reason stays.
 void rule_out(Candidate& candidate, Estimate::Verdict verdict, std::string reason);

@@ -5,6 +5,7 @@ libinternal_la_SOURCES += \
 	%D%/peer.cpp %D%/peer.hpp \
 	%D%/pin.cpp %D%/pin.hpp \
 	%D%/region.cpp %D%/region.hpp \
+	%D%/registrations.cpp %D%/registrations.hpp \
 	%D%/remote_region.hpp \
 	%D%/request.hpp \
 	%D%/staging_pool.cpp %D%/staging_pool.hpp

@@ -29,6 +29,8 @@ public:
     /// Null if there can be no GPU memory in this process.
     [[nodiscard]] MemoryProvider* gpu() const { return gpu_; }
 
+    [[nodiscard]] const Transports& transports() const { return transports_; }
+
     /// Why memory of this kind cannot exist in this process, or success.
     [[nodiscard]] Status check_possible(weft_memory_kind kind) const;
 

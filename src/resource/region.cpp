@@ -3,6 +3,7 @@
 #include "base/text.hpp"
 
 #include <algorithm>
+#include <optional>
 
 namespace weft {
 namespace {
@@ -14,6 +15,32 @@ constexpr std::uint64_t key_inverse = 0xf1de83e19937733d;
 static_assert(key_multiplier * key_inverse == 1);
 
 constexpr std::uint32_t both_rights = WEFT_REGION_READ | WEFT_REGION_WRITE;
+
+/// Fixes who carries out a region's atomics. Adapters act on 8 aligned bytes of host memory.
+std::uint32_t with_atomic_domain(std::uint32_t flags, const MemoryRange& range,
+                                 const Transports& transports) {
+    const bool wanted = (flags & WEFT_REGION_ADAPTER_ATOMICS) != 0;
+    flags &= ~std::uint32_t{WEFT_REGION_ADAPTER_ATOMICS};
+    if (range.memory.on_gpu() ||
+        (reinterpret_cast<std::uintptr_t>(range.address) | range.length) % 8 != 0) {
+        return flags;
+    }
+    std::optional<std::uint32_t> first;
+    bool global = true;
+    for (std::uint32_t slot = 0; slot < transports.slots().size(); ++slot) {
+        const Domain* domain = transports.slots()[slot].domain.get();
+        if (domain != nullptr && (domain->capabilities().operations & can_atomic) != 0) {
+            first = first.value_or(slot);
+            global = global && domain->capabilities().atomics_are_global;
+        }
+    }
+    if (first && global) {
+        return flags | RegionBounds::global_atomics;
+    }
+    return first && wanted
+               ? flags | WEFT_REGION_ADAPTER_ATOMICS | *first << RegionBounds::atomic_slot_shift
+               : flags;
+}
 
 } // namespace
 
@@ -78,6 +105,7 @@ RegionTable::RegionTable(weft_context& context, Memory& memory)
 Result<Region*> RegionTable::add(void* address, std::size_t length, std::uint32_t flags) {
     Result<Memory::Described> described = memory_.describe(address, length);
     WEFT_TRY(described.status());
+    flags = with_atomic_domain(flags, described->range, memory_.transports());
     const auto region = std::make_shared<Region>(*this, std::move(*described), flags);
     const weft_memory_kind kind = region->range.memory.kind;
 

@@ -4,6 +4,7 @@
 #include "base/handle.hpp"
 #include "resource/memory.hpp"
 #include "resource/pin.hpp"
+#include "resource/registrations.hpp"
 
 #include <weft/weft.h>
 
@@ -36,6 +37,11 @@ struct RegionBounds {
                               std::uint64_t size) const {
         return (flags & right(direction)) != 0 && within(location - base, size, length);
     }
+
+    /// Beside the user's flags: any of the owner's adapters may do its atomics, as may processors.
+    static constexpr std::uint32_t global_atomics = 1U << 15;
+    /// With WEFT_REGION_ADAPTER_ATOMICS, the flags from this bit up are the owner's slot for it.
+    static constexpr unsigned atomic_slot_shift = 16;
 
     /// Why `allows` said no.
     [[nodiscard]] Status refusal(weft_key key, Direction direction, std::uint64_t location,
@@ -96,8 +102,7 @@ public:
     weft_key key = 0;
     MemoryRange range;
     RegionBounds bounds;
-    /// By transport slot. They belong to the service thread.
-    std::vector<std::unique_ptr<Registration>> registrations;
+    mutable Registrations registrations{range};
 
 private:
     friend class RegionTable;

@@ -12,25 +12,31 @@ Status StagingBuffers::take(int device, bool insist, Buffer& buffer) {
     }
     const auto index = static_cast<std::size_t>(std::max(device, 0));
     free_by_device_.resize(std::max(free_by_device_.size(), index + 1));
-    std::vector<std::byte*>& free = free_by_device_[index];
+    std::vector<Buffer>& free = free_by_device_[index];
     if (free.empty()) {
         Result<std::unique_ptr<MemoryHold>> slab = gpu_->allocate(
             {.kind = WEFT_MEMORY_PINNED, .device = static_cast<std::int16_t>(index)}, slab_size);
         WEFT_TRY(slab.status());
-        slabs_.push_back(std::move(*slab));
+        Slab& made = slabs_.emplace_back();
+        made.hold = std::move(*slab);
+        made.range = {.address = made.hold->address(),
+                      .length = slab_size,
+                      .memory = StagingPool::memory,
+                      .readable = false};
         free.reserve(slabs_.size() * (slab_size / size_));
         for (std::size_t offset = 0; offset + size_ <= slab_size; offset += size_) {
-            free.push_back(slabs_.back()->address() + offset);
+            free.push_back(
+                {made.range.address + offset, size_, static_cast<int>(index), &made.registrations});
         }
     }
-    buffer = {free.back(), size_, static_cast<int>(index)};
+    buffer = free.back();
     free.pop_back();
     ++taken_;
     return {};
 }
 
 void StagingBuffers::give_back(const Buffer& buffer) {
-    free_by_device_[static_cast<std::size_t>(buffer.device)].push_back(buffer.data);
+    free_by_device_[static_cast<std::size_t>(buffer.device)].push_back(buffer);
     --taken_;
 }
 

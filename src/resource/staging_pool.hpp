@@ -1,8 +1,9 @@
 // Pinned host buffers through which GPU memory reaches transports that cannot reach it.
 #pragma once
 
-#include <weft/transport/memory.hpp>
+#include "resource/registrations.hpp"
 
+#include <list>
 #include <memory>
 #include <vector>
 
@@ -15,6 +16,7 @@ public:
         std::byte* data = nullptr;
         std::size_t size = 0;
         int device = 0;
+        Registrations* registrations = nullptr;
     };
 
     StagingBuffers(MemoryProvider* gpu, std::size_t size, std::size_t limit)
@@ -25,12 +27,18 @@ public:
     void give_back(const Buffer& buffer);
 
 private:
+    struct Slab {
+        std::unique_ptr<MemoryHold> hold;
+        MemoryRange range;
+        Registrations registrations{range};
+    };
+
     MemoryProvider* gpu_;
     std::size_t size_;
     std::size_t limit_;
     std::size_t taken_ = 0;
-    std::vector<std::vector<std::byte*>> free_by_device_;
-    std::vector<std::unique_ptr<MemoryHold>> slabs_;
+    std::vector<std::vector<Buffer>> free_by_device_;
+    std::list<Slab> slabs_;
 };
 
 /// Many small buffers, for streams of short operations, and a few large ones, for pipelines.

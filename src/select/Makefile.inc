@@ -2,4 +2,5 @@ libinternal_la_SOURCES += \
 	%D%/curve.cpp %D%/curve.hpp \
 	%D%/explanation.cpp %D%/explanation.hpp \
 	%D%/filter.cpp %D%/filter.hpp \
-	%D%/ranking.cpp %D%/ranking.hpp
+	%D%/ranking.cpp %D%/ranking.hpp \
+	%D%/striping.cpp %D%/striping.hpp

@@ -20,6 +20,9 @@ std::string why_it_lost(const Ranking& ranking, const Candidate& candidate, std:
         candidate.time.at(size) <= winner.time.at(size)) {
         return "it needs the target to poll, and there is a direct path (see WEFT_REGION_POLLED)";
     }
+    if (candidate.on_adapter && winner.on_adapter && candidate.distance > winner.distance) {
+        return concat("it is farther from the GPU than ", winner.device);
+    }
     const double behind = candidate.time.at(size) - winner.time.at(size);
     return behind < 1 ? "no faster than " + winner.name()
                       : concat(format_time(behind), " slower than ", winner.name());
@@ -40,10 +43,18 @@ Explanation::Explanation(const std::string& subject, Ranking ranking, std::uint6
         candidates_.begin(), candidates_.end(),
         [&](const auto& left, const auto& right) { return place(left) < place(right); });
 
+    const auto names_device = [&](const weft_candidate& described) {
+        return std::any_of(ranking_.candidates.begin(), ranking_.candidates.end(),
+                           [&](const Candidate& candidate) {
+                               return candidate.on_adapter &&
+                                      candidate.device.c_str() == described.device;
+                           });
+    };
     text_ = concat(subject, ", ", format_bytes(size), ":\n");
     for (const weft_candidate& candidate : candidates_) {
         const bool usable = (candidate.flags & WEFT_CANDIDATE_USABLE) != 0;
-        text_ += concat("  ", candidate.protocol, " over ", candidate.transport, ": ",
+        text_ += concat("  ", candidate.protocol, " over ", candidate.transport,
+                        names_device(candidate) ? concat(" on ", candidate.device) : "", ": ",
                         usable ? format_time(candidate.predicted_us * 1000) + ", " : "",
                         candidate.reason == nullptr ? "chosen" : candidate.reason, "\n");
     }

@@ -14,7 +14,17 @@ namespace weft {
 
 inline constexpr std::uint64_t any_size = UINT64_MAX;
 
-/// One protocol over one device of one transport.
+/// One of the devices over which a transfer is striped.
+struct Rail {
+    std::uint32_t slot = 0;
+    /// Of the bytes. All add up to 1.
+    double share = 0;
+    std::string device;
+
+    bool operator==(const Rail&) const = default;
+};
+
+/// One protocol over one device of one transport, or over several.
 struct Candidate {
     const char* protocol = "";
     std::string transport;
@@ -32,6 +42,11 @@ struct Candidate {
     /// The caller's own numbers for the protocol and the device.
     std::uint8_t protocol_id = 0;
     std::uint32_t slot = 0;
+    /// The device is a network adapter, so many steps from the GPU whose memory is concerned.
+    bool on_adapter = false;
+    int distance = 0;
+    /// Empty unless it is striped.
+    std::vector<Rail> rails;
 
     [[nodiscard]] bool usable() const { return verdict == Estimate::Verdict::usable; }
     [[nodiscard]] bool takes(std::uint64_t size) const { return least <= size && size <= most; }

@@ -131,6 +131,29 @@ void Transports::open_devices(Component& component) {
     }
 }
 
+Distance Transports::distance(std::uint32_t slot, MemoryInfo memory) const {
+    const Capabilities& capabilities = slots_[slot].domain->capabilities();
+    if (!capabilities.is_adapter || !memory.on_gpu() || gpu() == nullptr) {
+        return Distance::loc;
+    }
+    const Result<std::string> bus_id = gpu()->bus_id(memory.device);
+    return bus_id.ok() && !capabilities.bus_id.empty()
+               ? machine_.distance(*bus_id, capabilities.bus_id)
+               : Distance::sys;
+}
+
+Status Transports::check_direct_access(std::uint32_t slot, MemoryInfo memory) const {
+    const Distance apart = distance(slot, memory);
+    const auto level = static_cast<Distance>(settings_["WEFT_GDR_LEVEL"].number);
+    if (apart <= level) {
+        return {};
+    }
+    return Status::error(WEFT_ERR_ACCESS_DENIED, "GPU ", memory.device, " is at distance ",
+                         distance_name(apart), " from ", slots_[slot].device,
+                         ", beyond WEFT_GDR_LEVEL=", distance_name(level), " (set it to ",
+                         distance_name(apart), " to go direct, which may be slower)");
+}
+
 std::vector<GpuSurvey> Transports::survey() const {
     return provider_ == nullptr ? std::vector<GpuSurvey>() : provider_->survey();
 }

@@ -41,6 +41,11 @@ public:
     MemoryProvider* gpu() override { return std::as_const(*this).gpu(); }
     [[nodiscard]] const Status& no_gpu() const { return no_gpu_; }
 
+    /// How far an adapter is from this process's GPU memory; LOC for anything else.
+    [[nodiscard]] Distance distance(std::uint32_t slot, MemoryInfo memory) const;
+    /// Why WEFT_GDR_LEVEL keeps an adapter from this process's memory, or success.
+    [[nodiscard]] Status check_direct_access(std::uint32_t slot, MemoryInfo memory) const;
+
     [[nodiscard]] std::vector<GpuSurvey> survey() const;
 
 private:

@@ -70,7 +70,7 @@ Status Grants::look_up_arrived(Link& link, Parcel& parcel) {
         Parcel exported;
         const Status outcome = shared.ok() ? export_to(link, region, slot, exported) : shared;
         lease.importer_closes_first |=
-            outcome.ok() && region.registrations[slot]->importers_close_first();
+            outcome.ok() && (*region.registrations.get(transports_, slot))->importers_close_first();
         wire::put_outcome(frame.parcel, outcome);
         frame.parcel.put_parcel(outcome.ok() ? std::move(exported) : Parcel());
     }
@@ -121,13 +121,9 @@ Status Grants::export_to(const Link& link, Region& region, std::uint32_t slot,
         (domain.capabilities().remote_kinds & kind_bit(region.range.memory.kind)) == 0) {
         return Status::error(WEFT_ERR_UNSUPPORTED, "it cannot export such a region");
     }
-    region.registrations.resize(transports_.slots().size());
-    if (region.registrations[slot] == nullptr) {
-        Result<std::unique_ptr<Registration>> made = domain.register_memory(region.range);
-        WEFT_TRY(made.status());
-        region.registrations[slot] = std::move(*made);
-    }
-    WEFT_TRY(region.registrations[slot]->export_to(link.info, parcel));
+    const Result<Registration*> registration = region.registrations.get(transports_, slot);
+    WEFT_TRY(registration.status());
+    WEFT_TRY((*registration)->export_to(link.info, parcel));
     // Half, since a grant holds several exports, of which one at most is large.
     if (parcel.bytes.size() > Parcel::max_bytes / 2 ||
         parcel.descriptors.size() > Parcel::max_descriptors / 2) {

@@ -21,13 +21,18 @@ void PeerAtomics::move_line() {
     }
     for (RemoteAtomic* next = line_.front(); next != nullptr && next->whole_ != nullptr;
          next = line_.front()) {
-        const MemoryInfo memory = next->key_->region->memory;
-        const int device = atomic_domain(memory) == AtomicDomain::gpu ? memory.device : -1;
+        // A GPU by its ordinal; then the owner's processor, its adapter, and this side's adapter.
+        const RemoteRegion& region = *next->key_->region;
+        const AtomicDomain domain = atomic_domain(region.memory, region.bounds.flags);
+        const int device = next->is_native()                   ? -3
+                           : domain == AtomicDomain::adapter   ? -2
+                           : domain == AtomicDomain::processor ? -1
+                                                               : region.memory.device;
         if (ordered_at_owner_ > 0 && (!next->asks_owner() || device != owners_device_)) {
             break;
         }
         line_.pop_front();
-        if (next->asks_owner()) {
+        if (next->asks_owner() || next->is_native()) {
             next->holds_line_ = true;
             ++ordered_at_owner_;
             owners_device_ = device;
@@ -104,6 +109,11 @@ void RemoteAtomic::launch() {
         return;
     }
     RemoteRegion& region = *key_->region;
+    if (is_native()) {
+        native_.start_native(*connection_, region, path_->slot, call_.location - region.bounds.base,
+                             call_.atomic);
+        return;
+    }
     if (!region.gate.enter()) [[unlikely]] {
         finish(closed_gate(*connection_, region), 0);
         return;

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/slot_table.hpp"
+#include "protocol/atomic/native.hpp"
 #include "protocol/atomic/selection.hpp"
 
 namespace weft {
@@ -43,7 +44,7 @@ private:
     SlotTable<RemoteAtomic> asking_;
     std::uint32_t unanswered_ = 0;
     List<RemoteAtomic, InAtomicOrder> line_;
-    /// The ordered ones that have been left to the owner, all for one device (-1: its processor).
+    /// The ordered ones that have been left to the owner, all for one device; see `move_line`.
     std::size_t ordered_at_owner_ = 0;
     int owners_device_ = -1;
     bool line_is_moving_ = false;
@@ -74,6 +75,18 @@ private:
         return path_->protocol_id == static_cast<std::uint8_t>(AtomicProtocol::emulated);
     }
 
+    [[nodiscard]] bool is_native() const {
+        return path_->protocol_id == static_cast<std::uint8_t>(AtomicProtocol::native);
+    }
+
+    struct Native final : NativeAtomic {
+        explicit Native(RemoteAtomic& its_owner) : owner(its_owner) {}
+        void native_ended(Status status, std::uint64_t old_value) override {
+            owner.finish(std::move(status), old_value);
+        }
+        RemoteAtomic& owner;
+    };
+
     void launch();
     bool advance() override;
     void abandon(const Status& why) override { stop_asking(why, 0); }
@@ -95,6 +108,7 @@ private:
     /// For a result on its way to a GPU.
     std::uint64_t old_value_ = 0;
     Segment result_;
+    Native native_{*this};
 };
 
 /// Takes the owners' replies, for one worker.

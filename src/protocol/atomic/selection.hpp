@@ -10,6 +10,8 @@ enum class AtomicProtocol : std::uint8_t {
     mapped,
     /// "emulated": the owner's worker is asked.
     emulated,
+    /// "native": the owner's adapter acts.
+    native,
 };
 
 std::string atomic_subject(MemoryInfo remote);

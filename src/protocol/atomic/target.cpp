@@ -1,11 +1,12 @@
 #include "protocol/atomic/target.hpp"
 
 #include "protocol/atomic/word.hpp"
+#include "wireup/address.hpp"
 
 namespace weft {
 
-AtomicTarget::AtomicTarget(Engine& engine, OwnRegions& regions)
-    : engine_(engine), regions_(regions) {
+AtomicTarget::AtomicTarget(Engine& engine, Connections& connections, OwnRegions& regions)
+    : engine_(engine), connections_(connections), regions_(regions) {
     engine.on_message<&AtomicTarget::request_arrived>(MessageType::atomic_request, *this);
 }
 
@@ -42,7 +43,13 @@ Status AtomicTarget::carry_out(Connection& connection, const atomic_wire::Reques
         return access.gate.refusal();
     }
     std::byte* word = access.range.address + request.offset;
-    if (atomic_domain(access.range.memory) == AtomicDomain::processor) {
+    const AtomicDomain domain = atomic_domain(access.range.memory, access.bounds.flags);
+    if (domain == AtomicDomain::adapter) [[unlikely]] {
+        // In order, since the asker may count on that.
+        return relays_.take(*this).start(connection, request,
+                                         {atomic, request.key, location, nullptr, true});
+    }
+    if (domain == AtomicDomain::processor) {
         old_value = apply_atomic(word, atomic);
         return {};
     }
@@ -69,6 +76,55 @@ void AtomicTarget::Launch::complete(Status status) {
     --access->users;
     connection->release();
     owner.launches_.give_back(*this);
+}
+
+Status AtomicTarget::Relay::start(Connection& asker, const atomic_wire::Request& request,
+                                  const AtomicCall& call) {
+    Engine& engine = owner_.engine_;
+    loop_ = &owner_.connections_.use(owner_.connections_.peers().find_or_add(
+        worker_address(engine.service.address(), engine.worker_index)));
+    AtomicCall own = call;
+    own.result = request.fetches != 0 ? &old_value_ : nullptr;
+    old_value_ = 0;
+    Status opened = loop_->loss().ok() ? atomic_.open(*loop_, own, {}, false) : loop_->loss();
+    if (!opened.ok()) {
+        owner_.relays_.give_back(*this);
+        return opened;
+    }
+    asker_ = &asker;
+    id_ = request.id;
+    width_ = call.atomic.width();
+    started_ = false;
+    asker.hold();
+    loop_->hold();
+    atomic_.accept();
+    begin();
+    if (atomic_.key().region == nullptr) {
+        add_part();
+        RemoteKeys::wait_for(atomic_.key(), *this);
+    }
+    complete({});
+    return Status::pending();
+}
+
+void AtomicTarget::Relay::finished(Status status) {
+    if (status.ok() && !std::exchange(started_, true)) {
+        begin();
+        Status checked = loop_->loss().ok() ? atomic_.check() : loop_->loss();
+        if (checked.ok()) {
+            atomic_.start(*this);
+        }
+        complete(std::move(checked));
+        return;
+    }
+    std::uint32_t half = 0;
+    std::memcpy(&half, &old_value_, sizeof half);
+    asker_->part<PerPeer>().reply(id_, width_ == sizeof half ? half : old_value_,
+                                  std::move(status));
+    atomic_.close();
+    asker_->release();
+    loop_->release();
+    owner_.relays_.give_back(*this);
 }
 
 void AtomicTarget::PerPeer::reply(std::uint64_t id, std::uint64_t old_value, Status status) {

@@ -9,11 +9,14 @@
 namespace weft {
 
 /// What carries out a region's atomics. Those of two domains are not atomic with each other, so a
-/// region has one for life, and a peer that cannot act in it asks the owner. A network adapter's
-/// atomics would be a third, which the owner would name in its grant.
-enum class AtomicDomain : std::uint8_t { processor, gpu };
+/// region has one for life, and a peer that cannot act in it asks the owner.
+enum class AtomicDomain : std::uint8_t { processor, gpu, adapter };
 
-inline AtomicDomain atomic_domain(MemoryInfo region) {
+/// `flags` are those of the region's bounds.
+inline AtomicDomain atomic_domain(MemoryInfo region, std::uint32_t flags) {
+    if ((flags & WEFT_REGION_ADAPTER_ATOMICS) != 0) {
+        return AtomicDomain::adapter;
+    }
     return region.on_gpu() ? AtomicDomain::gpu : AtomicDomain::processor;
 }
 

@@ -52,6 +52,15 @@ public:
         return {start, length, memory, writable};
     }
 
+    /// Null without a region.
+    [[nodiscard]] Registrations* registrations() const {
+        return region == nullptr ? nullptr : &region->registrations;
+    }
+    /// Whether it lies in a region that gives peers this right.
+    [[nodiscard]] bool is_open_to(std::uint32_t right) const {
+        return region != nullptr && (region->bounds.flags & right) != 0;
+    }
+
     std::byte* start = nullptr;
     std::uint64_t length = 0;
     MemoryInfo memory;

@@ -81,9 +81,12 @@ void Delivery::fetch(std::uint64_t position, std::uint64_t length) {
                       .own = target.memory,
                       .peer = static_cast<weft_memory_kind>(label.memory),
                       .contiguous = target.is_contiguous(),
+                      .registered = target.is_open_to(WEFT_REGION_WRITE),
                       .lone_on_gpu = (label.flags & lone_on_gpu) != 0};
     if (LoanTerms terms{}; LoanTerms::read(*connection_, arrival_->loan(), terms)) {
-        question.loan = terms.slot;
+        LoanTerms::for_each(arrival_->loan(), [&](const LoanTerms& part, Bytes /*own*/) {
+            question.loans |= Question::slot_bit(part.slot);
+        });
         if ((label.flags & bounced) != 0) {
             read(position, length, Tally::read_bounced);
             return;
@@ -105,7 +108,7 @@ void Delivery::fetch_as_ranked(Question question, std::uint64_t position, std::u
         return;
     }
     if (protocol != Protocol::stream) {
-        const Status lending = lend_as_ranked(*connection_, question, path.slot, target, lent_);
+        const Status lending = lend_as_ranked(*connection_, question, path, target, lent_);
         if (!lending.ok() && !std::exchange(question.refused, true)) {
             fetch_as_ranked(question, position, length);
             return;
@@ -127,13 +130,14 @@ void Delivery::read(std::uint64_t position, std::uint64_t length, Tally tally) {
     std::memcpy(&terms, arrival_->loan().data(), sizeof terms);
     read_.position = position;
     read_.length = length;
-    read_.counter = &owner_.tools.counter(tally, terms.slot);
+    read_.tally = tally;
     read_.on_gpu = target.memory.on_gpu() || terms.memory().on_gpu();
     target.slice(position, length, read_pieces_);
     add_part();
     read_.begin();
     owner_.tools.borrowed.start({connection_, Direction::get, arrival_->loan(), read_pieces_,
-                                 target.memory, landing_.avoid_switch},
+                                 target.memory, landing_.avoid_switch, nullptr,
+                                 target.registrations()},
                                 read_);
     read_.complete({});
 }
@@ -141,7 +145,7 @@ void Delivery::read(std::uint64_t position, std::uint64_t length, Tally tally) {
 /// Reading again does no harm, so after any failure the same bytes are asked for.
 void Delivery::read_ended(Status status) {
     if (status.ok()) [[likely]] {
-        read_.counter->add(1, read_.length);
+        owner_.tools.count_moved(read_.tally, arrival_->loan(), read_.position, read_.length);
     } else {
         note(fall_back(*connection_, read_.on_gpu, status));
         if (this->status().ok()) {

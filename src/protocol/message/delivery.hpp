@@ -79,7 +79,7 @@ private:
         Delivery& delivery;
         std::uint64_t position = 0;
         std::uint64_t length = 0;
-        Counter* counter = nullptr;
+        Tally tally = Tally::read;
         bool on_gpu = false;
     };
 

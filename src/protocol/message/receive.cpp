@@ -40,6 +40,7 @@ void Receive::take(Arrival& arrival) {
     if (multi_) {
         const std::uint64_t length = std::min(arrival.length, buffer_.length - used_);
         delivery.target.assign(buffer_.start + used_, length, buffer_.memory);
+        delivery.target.region = buffer_.region;
         used_ += length;
         has_taken_ = true;
     } else {

@@ -74,7 +74,7 @@ private:
     Space& space = spaces_[params.tag_space];
     Identified local;
     if ((params.flags & ~std::uint32_t{WEFT_SILENT}) != 0 || cq.is_full() ||
-        piece.length > INT64_MAX ||
+        piece.length > INT64_MAX || params.region != nullptr ||
         !tools_.engine.locate(params, piece.buffer, piece.length, local).ok() ||
         local.memory.kind != WEFT_MEMORY_HOST) [[unlikely]] {
         return receive_in_general(pattern, PieceArray::of(piece), params, cq);

@@ -83,7 +83,7 @@ public:
             all.push_back(zero_copy(Protocol::write));
         }
         if (survey_.has(can_put | can_get | can_lend) && !on_gpu() &&
-            !connection_.info.same_worker) {
+            !connection_.info.same_worker && !survey_.capabilities()->is_adapter) {
             all.push_back(halves());
         }
         if (survey_.has(can_message)) {
@@ -196,13 +196,14 @@ private:
             extra_ns += lending_ns(candidate, cost, reading);
         } else if (!reading) {
             extra_ns += cost.registration_ns; // The receiver has yet to lend its buffer.
-        } else if (question_.loan != slot_) {
+        } else if ((question_.loans & Question::slot_bit(slot_)) == 0) {
             rule_out(candidate, Verdict::unsuitable, "the sender has not lent its buffer there");
         }
         if (question_.lone_on_gpu && mover.memory.on_gpu() && lender.memory.on_gpu()) {
             extra_ns += gpu_switch_ns;
         }
         candidate.time = Curve::of(cost).plus(extra_ns);
+        survey_.weigh_distance(question_.own, true, candidate);
         return candidate;
     }
 
@@ -211,7 +212,7 @@ private:
         if (!question_.contiguous) {
             rule_out(candidate, Verdict::unsuitable, "a list of pieces cannot be lent");
         } else if (survey_.has(can_lend) && !question_.refused) {
-            return cost.registration_ns;
+            return question_.registered && candidate.on_adapter ? 0 : cost.registration_ns;
         } else if (reading && question_.registered) {
             return 0;
         } else if (!question_.own.on_gpu()) {
@@ -240,6 +241,22 @@ void prefer(std::vector<Candidate>& all, const IsPreferred& is_preferred, const 
             if (is_rendezvous(candidate) && !is_preferred(candidate) && candidate.usable()) {
                 rule_out(candidate, Verdict::unsuitable, why);
             }
+        }
+    }
+}
+
+/// Each stretch of a striped loan can be read over its own rail only.
+void read_all_or_nothing(std::vector<Candidate>& all, const Question& question) {
+    const auto is_lent = [&](const Candidate& candidate) {
+        return candidate.protocol_id == id(Protocol::read) &&
+               (question.loans & Question::slot_bit(candidate.slot)) != 0;
+    };
+    const auto blocked = std::find_if(all.begin(), all.end(), [&](const Candidate& candidate) {
+        return is_lent(candidate) && !candidate.usable();
+    });
+    for (Candidate& candidate : all) {
+        if (blocked != all.end() && is_lent(candidate) && candidate.usable()) {
+            rule_out(candidate, blocked->verdict, blocked->reason);
         }
     }
 }
@@ -316,6 +333,9 @@ Ranking rank_message(Connection& connection, const Preferences& preferences,
             limit_sizes(candidate, preferences, question);
         }
     }
+    read_all_or_nothing(all, question);
+    add_stripes(connection, all, id(Protocol::read), "striped-read", Lent::most_parts);
+    add_stripes(connection, all, id(Protocol::write), "striped-write", Lent::most_parts);
     if (preferences.rendezvous) {
         prefer(
             all,
@@ -336,15 +356,19 @@ Route& RouteCache::choose(Connection& connection, const Preferences& preferences
     return route;
 }
 
-Status lend_as_ranked(Connection& connection, const Question& question, std::uint32_t slot,
+Status lend_as_ranked(Connection& connection, const Question& question, const Path& path,
                       const Buffer& buffer, Lent& lent) {
+    const std::uint32_t slot = path.slot;
     auto& lender = connection.part<Lender>();
     const MemoryRange range = buffer.range(!question.sending);
     if ((connection.lanes[slot].operations & can_lend) != 0 && !question.refused) {
-        return lender.lend(slot, range, lent);
+        Registrations* around = question.registered ? buffer.registrations() : nullptr;
+        return path.rails.empty() ? lender.lend(slot, range, lent, around)
+                                  : lender.lend_striped(path.rails, range, lent, around);
     }
-    return question.registered ? lender.lend_from(*buffer.region, slot, range, lent)
-                               : lender.lend_by_registering(slot, range, lent);
+    return question.registered && question.sending
+               ? lender.lend_from(*buffer.region, slot, range, lent)
+               : lender.lend_by_registering(slot, range, lent);
 }
 
 Status fall_back(Connection& connection, bool on_gpu, const Status& why) {

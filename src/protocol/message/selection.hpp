@@ -43,12 +43,12 @@ struct Preferences {
 };
 
 struct Question {
-    static constexpr std::uint32_t no_loan = UINT32_MAX;
+    static std::uint64_t slot_bit(std::uint32_t slot) { return std::uint64_t{1} << slot % 64; }
 
     bool sending = true;
     MemoryInfo own;
     weft_memory_kind peer = WEFT_MEMORY_HOST;
-    /// Of this side's buffer: it is in one piece; it lies in a region that peers may read; the
+    /// Of this side's buffer: it is in one piece; it lies in a region that is open to the peer; the
     /// transport has refused to lend it.
     bool contiguous = true;
     bool registered = false;
@@ -57,8 +57,8 @@ struct Question {
     bool lone_on_gpu = false;
     /// Many GPU messages to this peer are under way.
     bool busy = false;
-    /// For a receiver: the slot of the sender's loan.
-    std::uint32_t loan = no_loan;
+    /// For a receiver: the slots of the sender's loan.
+    std::uint64_t loans = 0;
 
     bool operator==(const Question&) const = default;
     [[nodiscard]] std::string subject() const;
@@ -87,7 +87,7 @@ private:
 };
 
 /// Lends the buffer in the cheapest way that the question allows.
-Status lend_as_ranked(Connection& connection, const Question& question, std::uint32_t slot,
+Status lend_as_ranked(Connection& connection, const Question& question, const Path& path,
                       const Buffer& buffer, Lent& lent);
 
 /// A loan could not be used, so the bytes are to be streamed. Warns, once, if that is much slower;

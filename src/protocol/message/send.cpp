@@ -18,8 +18,7 @@ void Destination::lost(const Status& why) {
 Question Destination::question(const Buffer& buffer) {
     Question asked{.own = buffer.memory, .peer = buffer.memory.kind};
     asked.contiguous = buffer.is_contiguous();
-    asked.registered =
-        buffer.region != nullptr && (buffer.region->bounds.flags & WEFT_REGION_READ) != 0;
+    asked.registered = buffer.is_open_to(WEFT_REGION_READ);
     if (!buffer.memory.on_gpu() || connection.engine.memory.gpu() == nullptr) {
         return asked;
     }
@@ -149,7 +148,7 @@ void Send::prepare() {
                                owner_.tools.preferences.runt_size(connection, buffer_.memory));
     Status lending;
     if (pushed_ < buffer_.length && (protocol == Protocol::read || protocol == Protocol::halves)) {
-        lending = lend_as_ranked(connection, question_, path_->slot, buffer_, lent_);
+        lending = lend_as_ranked(connection, question_, *path_, buffer_, lent_);
     }
     if (!lending.ok() && !std::exchange(question_.refused, true)) {
         note(choose());

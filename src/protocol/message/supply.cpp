@@ -13,10 +13,13 @@ void Supply::start(Connection& connection, Send& send, const Request& request, B
         return;
     }
     std::memcpy(&terms_, loan.data(), sizeof terms_);
+    loan_.assign(loan.begin(), loan.end());
     const Buffer& buffer = send.buffer();
     buffer.slice(request.position, request.length, segments_);
     write_.begin();
-    tools_.borrowed.start({&connection, Direction::put, loan, segments_, buffer.memory}, write_);
+    tools_.borrowed.start({&connection, Direction::put, loan, segments_, buffer.memory, false,
+                           nullptr, buffer.registrations()},
+                          write_);
     write_.complete({});
 }
 
@@ -27,8 +30,8 @@ void Supply::written(Status status) {
         stream();
         return;
     }
-    tools_.counter(request_.half != 0 ? Tally::written_half : Tally::written, terms_.slot)
-        .add(1, request_.length);
+    tools_.count_moved(request_.half != 0 ? Tally::written_half : Tally::written, loan_,
+                       request_.position, request_.length);
     tools_.notes.send(*connection_, MessageType::message_supplied,
                       Supplied{request_.delivery, request_.length, WEFT_OK, 0}, {}, *this);
     complete({});

@@ -33,6 +33,7 @@ private:
     Send* send_ = nullptr;
     Request request_{};
     LoanTerms terms_{};
+    std::vector<std::byte> loan_;
     std::vector<Segment> segments_;
     Write write_{*this};
     Feeder feeder_;

@@ -45,6 +45,15 @@ public:
         return *known;
     }
 
+    /// Counts bytes that have moved in a loan, on each lane that has carried some.
+    void count_moved(Tally tally, Bytes loan, std::uint64_t position, std::uint64_t length) {
+        LoanTerms::for_each(loan, [&](const LoanTerms& terms, Bytes /*own*/) {
+            if (const std::uint64_t moved = terms.overlap(position, length); moved > 0) {
+                counter(tally, terms.slot).add(1, moved);
+            }
+        });
+    }
+
     Engine& engine;
     Connections& connections;
     const Preferences preferences;

@@ -23,8 +23,14 @@ Status hand_over(const Run& run, std::span<const Segment> segments, bool more,
     Gate* gate = run.local_gate != nullptr ? run.local_gate : &region.gate;
     RemoteMemory* remote =
         run.borrowed != nullptr ? run.borrowed : region.imports[run.slot].memory.get();
+    Registration* registration =
+        run.registrations == nullptr
+            ? nullptr
+            : run.registrations->for_local(run.connection->engine.transports, run.slot,
+                                           run.direction);
     return run.connection->lanes[run.slot].endpoint->transfer(
-        run.direction, {segments, run.local, remote, gate, more}, completion);
+        run.direction, {segments, run.local, remote, gate, more, registration, run.immediate},
+        completion);
 }
 
 bool fits(std::span<const Segment> segments, const Capabilities& limits) {

@@ -5,6 +5,7 @@
 #include "base/pool.hpp"
 #include "protocol/connection.hpp"
 
+#include <optional>
 #include <span>
 
 namespace weft {
@@ -26,6 +27,10 @@ struct Run {
     /// the one that guards what outlasts the call, so the caller must not trust what was read
     /// unless the other is still open at the end.
     Gate* local_gate = nullptr;
+    /// Of a range around the local buffers, if there is one.
+    Registrations* registrations = nullptr;
+    /// See `Transfer::immediate`. The run has one segment, within the transport's limit.
+    std::optional<std::uint32_t> immediate{};
 };
 
 class DirectTransfers : Immovable {

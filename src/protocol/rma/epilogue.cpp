@@ -66,6 +66,28 @@ void Epilogue::accept(Joint& waits) {
     }
 }
 
+std::optional<std::uint32_t> Epilogue::ride_along(const Run& run) {
+    const Lane& lane = connection_->lanes[run.slot];
+    const Capabilities& limits =
+        connection_->engine.transports.slots()[run.slot].domain->capabilities();
+    // Data for a GPU is visible only after a flush, which follows the write.
+    if (atomic_is_next_ || immediate_ > UINT32_MAX || run.direction != Direction::put ||
+        (lane.operations & lane.peer_operations & can_notify) == 0 || run.region->memory.on_gpu() ||
+        run.segments.front().length > limits.max_segment_length ||
+        !Notification::take_credit(*connection_, run.slot)) {
+        return std::nullopt;
+    }
+    notifies_ = false;
+    rides_along_ = true;
+    return static_cast<std::uint32_t>(immediate_);
+}
+
+void Epilogue::fail() {
+    if (rides_along_) {
+        Notification::return_credit(*connection_);
+    }
+}
+
 void Epilogue::take_step(Joint& whole, std::uint64_t length) {
     if (std::exchange(atomic_is_next_, false)) {
         atomic_.start(whole);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "protocol/atomic/initiator.hpp"
+#include "protocol/rma/direct.hpp"
 #include "protocol/rma/notification.hpp"
 
 namespace weft {
@@ -20,7 +21,7 @@ public:
                        const weft_op_params& params);
 
     void close() {
-        notifies_ = atomic_is_next_ = false;
+        notifies_ = atomic_is_next_ = rides_along_ = false;
         if (atomic_.is_open()) {
             atomic_.close();
         }
@@ -38,11 +39,19 @@ public:
     /// Adds the next step to `whole` as a part. `length` is the operation's.
     void take_step(Joint& whole, std::uint64_t length);
 
+    /// For the operation's only run, which a transport does itself: the immediate with which that
+    /// run notifies the target, if it can. Then there is no step left.
+    std::optional<std::uint32_t> ride_along(const Run& run);
+
+    /// The operation has failed.
+    void fail();
+
 private:
     Connection* connection_ = nullptr;
     bool atomic_is_next_ = false;
     bool signals_ = false;
     bool notifies_ = false;
+    bool rides_along_ = false;
     bool more_ = false;
     std::uint64_t immediate_ = 0;
     RemoteAtomic atomic_;

@@ -25,6 +25,8 @@ struct PerPeer final : ProtocolState, Task {
 
     Connection& connection;
     Route* route = nullptr;
+    /// For those that writes carry, by slot.
+    std::vector<Counter*> immediates;
     /// These two count notifications for which no credit has been given.
     std::uint32_t sent = 0;
     std::uint32_t received = 0;
@@ -48,6 +50,27 @@ Status Notification::check(Connection& connection) {
         peer.route = &choose_route(connection);
     }
     return connection.engine.routes.admit(*peer.route, peer.route->pick(0));
+}
+
+bool Notification::take_credit(Connection& connection, std::uint32_t slot) {
+    PerPeer& peer = connection.part<PerPeer>();
+    if (peer.sent == window || !connection.notifications.is_idle()) {
+        return false;
+    }
+    peer.immediates.resize(connection.lanes.size());
+    if (peer.immediates[slot] == nullptr) [[unlikely]] {
+        const TransportSlot& used = connection.engine.transports.slots()[slot];
+        peer.immediates[slot] = &connection.engine.counters.find(
+            "notification", "immediate", used.transport.c_str(), used.device.c_str());
+    }
+    peer.immediates[slot]->add(1, 0);
+    ++peer.sent;
+    return true;
+}
+
+void Notification::return_credit(Connection& connection) {
+    std::uint32_t& sent = connection.part<PerPeer>().sent;
+    sent -= sent > 0 ? 1 : 0;
 }
 
 void Notification::start(Connection& connection, notification_wire::Notification message, bool more,

@@ -35,6 +35,11 @@ public:
     /// Whether the peer, which is connected, can be notified.
     static Status check(Connection& connection);
 
+    /// For one that a write on this lane carries instead. False if it has to wait its turn.
+    static bool take_credit(Connection& connection, std::uint32_t slot);
+    /// That write has failed, so the target has heard nothing.
+    static void return_credit(Connection& connection);
+
     /// After `check`. Adds itself to `whole` as a part, which ends when the message has left.
     void start(Connection& connection, notification_wire::Notification message, bool more,
                Joint& whole);

@@ -30,6 +30,10 @@ RmaProtocols::~RmaProtocols() = default;
 
 void RmaProtocols::start(const Run& run, RemoteKey& key, Path& path, std::uint64_t bytes,
                          Joint& whole) {
+    if (!path.rails.empty()) [[unlikely]] {
+        striped.start(run, bytes, path, whole);
+        return;
+    }
     if (path.protocol_id != static_cast<std::uint8_t>(RmaProtocol::read_by_target)) {
         path.counter->add(run.segments.size(), bytes);
     }
@@ -59,6 +63,9 @@ void RmaOperation::open(Connection& connection, Direction direction, const weft_
     op_ = direction == Direction::put ? WEFT_OP_PUT : WEFT_OP_GET;
     more_ = (params.flags & WEFT_MORE) != 0;
     checked_ = false;
+    registrations_ = params.region == nullptr || (params.flags & WEFT_INJECT) != 0
+                         ? nullptr
+                         : &static_cast<Region*>(params.region)->registrations;
     length_ = 0;
     last_buffer_ = {};
 }
@@ -232,10 +239,19 @@ void RmaOperation::run() {
                  ++next) {
                 bytes += segments_[next].length;
             }
-            protocols_.start({connection_, direction_,
-                              std::span(segments_).subspan(first, next - first), group.local,
-                              path.slot, group.key->region.get(), more_ || next < segments_.size()},
-                             *group.key, path, bytes, *this);
+            Run run{.connection = connection_,
+                    .direction = direction_,
+                    .segments = std::span(segments_).subspan(first, next - first),
+                    .local = group.local,
+                    .slot = path.slot,
+                    .region = group.key->region.get(),
+                    .more = more_ || next < segments_.size(),
+                    .registrations = registrations_};
+            if (epilogue_.has_steps() && segments_.size() == 1 && path.rails.empty() &&
+                path.protocol_id == static_cast<std::uint8_t>(RmaProtocol::zero_copy)) {
+                run.immediate = epilogue_.ride_along(run);
+            }
+            protocols_.start(run, *group.key, path, bytes, *this);
         }
     }
 }
@@ -248,6 +264,9 @@ void RmaOperation::finished(Status status) {
         return;
     }
     Connection& connection = *connection_;
+    if (!status.ok()) [[unlikely]] {
+        epilogue_.fail();
+    }
     report_.deliver(status);
     connection.order.remove(*this, status);
     recycle();

@@ -11,6 +11,7 @@
 #include "protocol/rma/lone_transfer.hpp"
 #include "protocol/rma/remote_keys.hpp"
 #include "protocol/rma/staged.hpp"
+#include "protocol/rma/striped.hpp"
 
 #include <vector>
 
@@ -28,6 +29,7 @@ struct RmaProtocols : Immovable {
 
     DirectTransfers direct;
     StagedTransfers staged;
+    StripedTransfers striped{direct};
     EmulatedInitiator emulated;
     Pool<RmaOperation> operations;
     Pool<LoneTransfer> lone_transfers;
@@ -90,6 +92,8 @@ private:
     weft_op op_ = WEFT_OP_PUT;
     bool more_ = false;
     bool checked_ = false;
+    /// Of the region that the user has named for the local buffers.
+    Registrations* registrations_ = nullptr;
     Report report_;
     std::uint64_t length_ = 0;
     std::vector<Segment> segments_;

@@ -5,7 +5,7 @@ namespace weft {
 Rma::Rma(Engine& engine, Connections& connections, Inbound& inbound, CompletionQueue& own_cq)
     : engine_(engine), connections_(connections), protocols_(engine, inbound),
       own_regions_(engine.regions), target_(engine, inbound, own_regions_),
-      atomic_target_(engine, own_regions_), atomic_replies_(engine),
+      atomic_target_(engine, connections, own_regions_), atomic_replies_(engine),
       notifications_(engine, own_cq) {}
 
 Status Rma::transfer_batch(Peer& peer, Direction direction, SegmentArray segments,

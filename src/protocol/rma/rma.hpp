@@ -143,6 +143,9 @@ template <Direction TheDirection>
                 path.slot,
                 &region,
                 (params.flags & WEFT_MORE) != 0};
+        if (params.region != nullptr) {
+            run.registrations = &static_cast<Region*>(params.region)->registrations;
+        }
         lone.start(run, *key, path);
         return {};
     }

@@ -78,6 +78,7 @@ private:
             reaching("zcopy", plain ? RmaProtocol::plain_copy : RmaProtocol::zero_copy, operation(),
                      question_.local, cost);
         candidate.time = Curve::of(cost);
+        survey_.weigh_distance(question_.local, true, candidate);
         return candidate;
     }
 
@@ -103,6 +104,7 @@ private:
             reaching("staged", RmaProtocol::staged, operation(), StagingPool::memory, cost);
         candidate.time = Curve::pipeline({local_staging(), cost}, StagingPool::large_size)
                              .plus(2 * protocol_overhead_ns);
+        survey_.weigh_distance(question_.local, false, candidate);
         return candidate;
     }
 
@@ -152,6 +154,7 @@ private:
         candidate.time = Curve::of(cost).plus(
             cost.registration_ns +
             2 * (Curve::of(messages.capabilities().message_cost).at(0) + protocol_overhead_ns));
+        survey_.weigh_distance(local, true, candidate);
         candidate.least = least_to_lend;
         candidate.limit = "shorter puts share copies by travelling in messages";
         return candidate;
@@ -175,6 +178,10 @@ Status prepare(Connection& connection, const RmaQuestion& question, const Candid
     }
     const bool as_it_is = candidate.protocol_id == id(RmaProtocol::zero_copy) ||
                           candidate.protocol_id == id(RmaProtocol::plain_copy);
+    for (const Rail& rail : candidate.rails) {
+        WEFT_TRY(connection.lanes[rail.slot].endpoint->prepare(
+            *question.region->imports[rail.slot].memory, question.local));
+    }
     return connection.lanes[candidate.slot].endpoint->prepare(
         *question.region->imports[candidate.slot].memory,
         as_it_is ? question.local : StagingPool::memory);
@@ -215,6 +222,7 @@ Ranking rank_rma(Connection& connection, const RmaQuestion& question) {
             rule_out(candidate, Verdict::unsuitable, possible.message());
         }
     }
+    add_stripes(connection, candidates, id(RmaProtocol::zero_copy), "striped");
     const bool polled =
         question.region != nullptr && (question.region->bounds.flags & WEFT_REGION_POLLED) != 0;
     Ranking ranking = rank(std::move(candidates), !polled);

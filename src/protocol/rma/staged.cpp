@@ -69,6 +69,7 @@ void StagedTransfers::Chunk::take_step() {
         far.segments = far_pieces_;
         far.local = StagingPool::memory;
         far.more = false;
+        far.registrations = buffer_.registrations;
         owner_.direct_.start(far, *this);
     }
     complete({});

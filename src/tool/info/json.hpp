@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <map>
 #include <string>
 #include <utility>
 #include <variant>
@@ -11,8 +12,8 @@
 namespace weft::tool {
 
 /// A null `const char*` is JSON's null.
-using JsonValue =
-    std::variant<const char*, bool, std::int64_t, std::uint64_t, double, std::vector<std::string>>;
+using JsonValue = std::variant<const char*, bool, std::int64_t, std::uint64_t, double,
+                               std::vector<std::string>, std::map<std::string, std::uint64_t>>;
 
 inline constexpr const char* json_null = nullptr;
 

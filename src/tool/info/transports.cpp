@@ -5,6 +5,7 @@
 #include "info/json.hpp"
 #include "info/reports.hpp"
 
+#include <algorithm>
 #include <cstdio>
 #include <sstream>
 
@@ -45,7 +46,33 @@ std::string listed(const Words& words) {
     return text;
 }
 
-void print_as_json(const weft_transport_info& transport) {
+using HardwareCounters = std::vector<weft_hardware_counter>;
+
+HardwareCounters hardware_counters(const Context& context) {
+    const auto read = [&](HardwareCounters& into) {
+        const int count = weft_context_hardware_counters(context.get(), into.data(), into.size(),
+                                                         sizeof(weft_hardware_counter));
+        return static_cast<std::size_t>(std::max(count, 0));
+    };
+    HardwareCounters counters;
+    counters.resize(read(counters));
+    counters.resize(std::min(counters.size(), read(counters)));
+    return counters;
+}
+
+HardwareCounters of_device(HardwareCounters all, const weft_transport_info& transport) {
+    std::erase_if(all, [&](const weft_hardware_counter& counter) {
+        return text_of(counter.transport) != transport.transport ||
+               text_of(counter.device) != text_of(transport.device);
+    });
+    return all;
+}
+
+void print_as_json(const weft_transport_info& transport, const HardwareCounters& counters) {
+    std::map<std::string, std::uint64_t> by_name;
+    for (const weft_hardware_counter& counter : counters) {
+        by_name[counter.name] = counter.value;
+    }
     print_json({{"transport", transport.transport},
                 {"device", transport.device},
                 {"available", transport.missing == nullptr},
@@ -56,10 +83,12 @@ void print_as_json(const weft_transport_info& transport) {
                 {"local_memory", memory_kinds(transport.local_memory)},
                 {"remote_memory", memory_kinds(transport.remote_memory)},
                 {"latency_us", transport.latency_us},
-                {"bandwidth_gb_s", transport.bandwidth_gb_s}});
+                {"bandwidth_gb_s", transport.bandwidth_gb_s},
+                {"hardware_counters", by_name}});
 }
 
-void add_rows(const weft_transport_info& transport, std::vector<Row>& rows) {
+void add_rows(const weft_transport_info& transport, const HardwareCounters& counters,
+              std::vector<Row>& rows) {
     const auto add_line = [&](const char* label, const std::string& text) {
         if (!text.empty()) {
             rows.push_back({"", "", "", "", label + text});
@@ -77,6 +106,14 @@ void add_rows(const weft_transport_info& transport, std::vector<Row>& rows) {
         add_line("local memory: ", listed(memory_kinds(transport.local_memory)));
         add_line("remote memory: ", listed(memory_kinds(transport.remote_memory)));
     }
+    // An adapter has dozens, most of them for errors that never happen.
+    Words counted;
+    for (const weft_hardware_counter& counter : counters) {
+        if (counter.value != 0) {
+            counted.push_back(counter.name + (" " + std::to_string(counter.value)));
+        }
+    }
+    add_line("counters: ", counted.empty() && !counters.empty() ? "all zero" : listed(counted));
 }
 
 } // namespace
@@ -84,11 +121,12 @@ void add_rows(const weft_transport_info& transport, std::vector<Row>& rows) {
 void report_transports(const Context& context, Format format) {
     std::vector<Row> available;
     std::vector<Row> missing;
+    const HardwareCounters counters = hardware_counters(context);
     for (const weft_transport_info& transport : context.transports()) {
         if (format == Format::json) {
-            print_as_json(transport);
+            print_as_json(transport, of_device(counters, transport));
         } else if (transport.missing == nullptr) {
-            add_rows(transport, available);
+            add_rows(transport, of_device(counters, transport), available);
         } else {
             const std::string device = text_of(transport.device);
             missing.push_back(

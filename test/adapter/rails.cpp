@@ -1,0 +1,258 @@
+// A double of three network adapters, for testing the layers above them. It reaches only its own
+// process, on one thread; ends its work on a later poll, newest first; and counts what it does.
+#include "transport/host_memory.hpp"
+
+#include <functional>
+#include <map>
+#include <mutex>
+
+namespace weft::test {
+namespace {
+
+struct Model {
+    const char* name;
+    const char* bus_id; ///< As in topology/machines/pci-8gpu.xml.
+    double gb_s;
+};
+constexpr Model models[] = {
+    {"rail0", "0000:15:00.0", 25}, {"rail1", "0000:85:00.0", 12.5}, {"rail2", "0000:90:00.0", 25}};
+
+constexpr std::array settings = std::to_array<SettingSpec>({
+    {"WEFT_RAILS_GLOBAL_ATOMICS", SettingType::flag, "no", "Atomic with the processor's."},
+});
+
+std::recursive_mutex mutex;
+std::map<std::string, std::map<std::string, std::uint64_t>> counters;
+
+void count(const std::string& device, const char* what, std::uint64_t amount = 1) {
+    const std::lock_guard lock(mutex);
+    counters[device][what] += amount;
+}
+
+struct Far final : RemoteMemory {
+    MemoryRange range;
+};
+
+class Pinned final : public Registration {
+public:
+    Pinned(std::string device, const MemoryRange& its_range)
+        : range(its_range), device_(std::move(device)) {
+        count(device_, "registered");
+    }
+    ~Pinned() override { count(device_, "deregistered"); }
+
+    Status export_to(const PeerInfo& /*peer*/, Parcel& parcel) override {
+        parcel.put(range);
+        return {};
+    }
+
+    const MemoryRange range;
+
+private:
+    std::string device_;
+};
+
+class RailIface final : public Iface {
+public:
+    RailIface(const Model& its_model, const Capabilities& its_capabilities, MemoryProvider* its_gpu)
+        : model(its_model), capabilities(its_capabilities), gpu(its_gpu) {}
+
+    Result<std::unique_ptr<Endpoint>> accept_peer(const PeerInfo& peer, Parcel& offer) override;
+    Estimate estimate(const PathQuery& /*query*/) override {
+        return Estimate::usable(capabilities.transfer_cost);
+    }
+    [[nodiscard]] bool needs_progress() const override { return true; }
+    Duration arm() override { return work.empty() ? forever : Duration::zero(); }
+
+    unsigned progress() override {
+        auto due = std::exchange(work, {});
+        for (auto next = due.rbegin(); next != due.rend(); ++next) {
+            (*next)();
+        }
+        return static_cast<unsigned>(due.size());
+    }
+
+    const Model& model;
+    const Capabilities& capabilities;
+    MemoryProvider* gpu;
+    std::vector<std::function<void()>> work;
+};
+
+class RailEndpoint final : public Endpoint {
+public:
+    explicit RailEndpoint(RailIface& iface) : iface_(iface) {}
+
+    Status connect(Parcel& offer) override {
+        std::uintptr_t address = 0;
+        const bool taken = offer.take(address);
+        peer_ = reinterpret_cast<RailEndpoint*>(address);
+        return taken ? Status() : malformed("offer");
+    }
+    void activate(MessageSink& sink) override { sink_ = &sink; }
+
+    Status transfer(Direction direction, const Transfer& transfer,
+                    Completion& completion) override {
+        if (iface_.work.size() == depth) {
+            return Status::again();
+        }
+        const MemoryRange far = static_cast<Far*>(transfer.remote)->range;
+        for (const Segment& segment : transfer.segments) {
+            const auto* pinned = static_cast<const Pinned*>(transfer.registration);
+            if (!within(segment.offset, segment.length, far.length) ||
+                (pinned != nullptr &&
+                 !within(static_cast<std::uint64_t>(segment.local - pinned->range.address),
+                         segment.length, pinned->range.length))) {
+                return Status::error(WEFT_ERR_DEVICE, "rails: a protection error");
+            }
+            count(iface_.model.name, "bytes", segment.length);
+            count(iface_.model.name, "unregistered", pinned == nullptr ? 1 : 0);
+        }
+        iface_.work.emplace_back([=, this, &completion] {
+            Status status = copy(direction, transfer, far);
+            if (transfer.immediate) {
+                peer_->sink_->notified(*transfer.immediate, transfer.segments.front().length);
+            }
+            completion.complete(std::move(status));
+        });
+        return Status::pending();
+    }
+
+    Status atomic(RemoteMemory& remote, std::uint64_t offset, const Atomic& atomic,
+                  std::uint64_t& old_value, Completion& completion) override {
+        const MemoryRange& far = static_cast<Far&>(remote).range;
+        if (offset % 8 != 0 || !within(offset, 8, far.length) || atomic.width() != 8 ||
+            (atomic.op != WEFT_ATOMIC_ADD && atomic.op != WEFT_ATOMIC_COMPARE_SWAP)) {
+            return Status::error(WEFT_ERR_DEVICE, "rails: an invalid atomic");
+        }
+        count(iface_.model.name, "atomics");
+        auto* word = reinterpret_cast<std::uint64_t*>(far.address + offset);
+        iface_.work.emplace_back([=, &old_value, &completion] {
+            old_value = *word;
+            *word = atomic.op == WEFT_ATOMIC_ADD  ? old_value + atomic.operand
+                    : old_value == atomic.compare ? atomic.operand
+                                                  : old_value;
+            completion.complete({});
+        });
+        return Status::pending();
+    }
+
+    Status lend(const MemoryRange& range, Loan& loan) override {
+        if (loan.registration == nullptr) {
+            loan.hold = std::make_unique<Pinned>(iface_.model.name, range);
+        }
+        loan.length = sizeof range;
+        std::memcpy(loan.bytes.data(), &range, sizeof range);
+        return {};
+    }
+
+    Result<RemoteMemory*> borrow(Bytes loan, const RemoteRange& /*range*/,
+                                 MemoryInfo /*local*/) override {
+        Far& far = borrowed_.take();
+        return read_exactly(loan, far.range) ? Result<RemoteMemory*>(&far) : malformed("loan");
+    }
+    void give_back(RemoteMemory& borrowed) override {
+        borrowed_.give_back(static_cast<Far&>(borrowed));
+    }
+
+private:
+    static constexpr std::size_t depth = 4;
+
+    Status copy(Direction direction, const Transfer& transfer, const MemoryRange& far) const {
+        if (!far.memory.on_gpu() && !transfer.local.on_gpu()) {
+            copy_mapped(direction, far.address, transfer.segments);
+            return {};
+        }
+        for (const Segment& segment : transfer.segments) {
+            std::byte* there = far.address + segment.offset;
+            WEFT_TRY(direction == Direction::put
+                         ? iface_.gpu->copy_now(there, far.memory, segment.local, transfer.local,
+                                                segment.length)
+                         : iface_.gpu->copy_now(segment.local, transfer.local, there, far.memory,
+                                                segment.length));
+        }
+        return {};
+    }
+
+    RailIface& iface_;
+    RailEndpoint* peer_ = nullptr;
+    MessageSink* sink_ = nullptr;
+    Pool<Far> borrowed_;
+};
+
+Result<std::unique_ptr<Endpoint>> RailIface::accept_peer(const PeerInfo& /*peer*/, Parcel& offer) {
+    auto endpoint = std::make_unique<RailEndpoint>(*this);
+    offer.put(reinterpret_cast<std::uintptr_t>(endpoint.get()));
+    return endpoint;
+}
+
+class RailDomain final : public Domain {
+public:
+    RailDomain(Services& services, const Model& model) : services_(services), model_(model) {
+        capabilities_.operations = can_put | can_get | can_lend | can_atomic | can_notify;
+        capabilities_.local_kinds = host_kinds | kind_bit(WEFT_MEMORY_CUDA);
+        capabilities_.remote_kinds = capabilities_.local_kinds;
+        capabilities_.max_segment_length = std::size_t{256} << 10;
+        capabilities_.max_segments = 2;
+        capabilities_.is_adapter = true;
+        capabilities_.bus_id = model.bus_id;
+        capabilities_.atomics_are_global = services.setting(settings[0].name).number != 0;
+        capabilities_.transfer_cost = {{{0, 2000, 100, model.gb_s}}, 1000};
+    }
+
+    [[nodiscard]] const Capabilities& capabilities() const override { return capabilities_; }
+    Result<std::unique_ptr<Iface>> open_iface(Copier* /*copier*/) override {
+        return std::make_unique<RailIface>(model_, capabilities_, services_.gpu());
+    }
+    Result<std::unique_ptr<Registration>> register_memory(const MemoryRange& range) override {
+        return std::make_unique<Pinned>(model_.name, range);
+    }
+    Result<std::unique_ptr<RemoteMemory>>
+    import_memory(const PeerInfo& /*peer*/, const RemoteRange& /*range*/, Parcel& parcel) override {
+        auto far = std::make_unique<Far>();
+        if (!parcel.take(far->range)) {
+            return malformed("key");
+        }
+        return far;
+    }
+
+private:
+    Services& services_;
+    const Model& model_;
+    Capabilities capabilities_;
+};
+
+class Rails final : public Component {
+public:
+    explicit Rails(Services& services) : services_(services) {}
+
+    [[nodiscard]] const char* name() const override { return "rails"; }
+    [[nodiscard]] const char* summary() const override { return "a double of three adapters"; }
+    Result<std::vector<std::string>> devices() override {
+        return std::vector<std::string>{models[0].name, models[1].name, models[2].name};
+    }
+    Result<std::string> describe(const std::string& device) override { return device; }
+    std::vector<std::pair<std::string, std::uint64_t>>
+    hardware_counters(const std::string& device) override {
+        const std::lock_guard lock(mutex);
+        return {counters[device].begin(), counters[device].end()};
+    }
+    Result<std::unique_ptr<Domain>> open_domain(const std::string& device) override {
+        return std::make_unique<RailDomain>(services_, models[device.back() - '0']);
+    }
+
+private:
+    Services& services_;
+};
+
+} // namespace
+} // namespace weft::test
+
+const weft::ModuleInfo* weft_module_info() {
+    static const weft::ModuleInfo info{
+        .settings = weft::test::settings, .open = [](weft::Services& services) {
+            weft::Module made;
+            made.components.push_back(std::make_unique<weft::test::Rails>(services));
+            return made;
+        }};
+    return &info;
+}
