@@ -36,7 +36,7 @@ inline std::uint64_t fetch(Side& side, weft_ep* ep, weft_key key, std::uint64_t 
 
 /// Skips the test unless two processes can exchange messages.
 inline void need_messages() {
-    if (!transport_allowed("tcp")) {
+    if (!transport_allowed("tcp") && !transport_allowed("verbs") && !transport_allowed("ofi")) {
         need_transport("shm");
     }
 }

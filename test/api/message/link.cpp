@@ -17,7 +17,7 @@ std::vector<std::pair<const char*, ProtocolScenario>>& protocol_scenarios() {
 } // namespace
 
 void need_messages() {
-    if (!transport_allowed("tcp")) {
+    if (!transport_allowed("tcp") && !transport_allowed("verbs") && !transport_allowed("ofi")) {
         need_transport("shm");
     }
 }

@@ -1,0 +1,86 @@
+#!/usr/bin/env bash
+# What runs in the guest. It prints several TAP streams, which guest.sh joins. Arguments name parts.
+# shellcheck source=../project/tap.sh
+source "$TEST_SOURCE_DIR/test/project/tap.sh"
+
+export WEFT_MODULE_PATH=$TEST_BUILD_DIR/module/.libs WEFT_TCP_INTERFACES=lo
+# Emulation is slow, and slower on a busy host.
+export CK_TIMEOUT_MULTIPLIER=4 WEFT_VERBS_PROBE_TIMEOUT=20s WEFT_HANDSHAKE_TIMEOUT=30s
+
+# suite PROGRAM [PATTERN...]: a program that dies, or finds no test, fails too.
+suite() {
+    "$TEST_BUILD_DIR/test/$1" "${@:2}" | tee "$scratch/.suite"
+    if ((PIPESTATUS[0] != 0)) || ! grep -q '^ok' "$scratch/.suite"; then
+        grep -q '^not ok' "$scratch/.suite" || echo "not ok 0 - $* runs to its end"
+    fi
+}
+
+part_conformance() {
+    export WEFT_VERBS_DEVICES=rxe0
+    suite weft-test-conformance verbs_
+    echo "# Again with a read behind every put, nothing inline, and the least credit"
+    WEFT_VERBS_READ_BACK=all WEFT_VERBS_INLINE_SIZE=0 WEFT_VERBS_WINDOW=4 \
+        suite weft-test-conformance verbs_notifies verbs_fails_only verbs_lets_a_receiver
+}
+
+part_api() {
+    WEFT_TRANSPORTS=verbs suite weft-test-api ^gpu_
+}
+
+part_fabric() {
+    suite weft-test-verbs
+    tc qdisc del dev rail1 root 2>/dev/null
+    ip link set rail0 up
+    ip link set rail1 up
+}
+
+info() {
+    need_tools
+    exits_with 0 env "$@" "$TEST_BUILD_DIR/weft-info"
+}
+
+info_describes_each_port() {
+    info
+    contains "$stdout" "RoCE v2 over IPv4 in software"
+    contains "$stdout" "MTU 4096"
+    contains "$stdout" "GID 1 is 192.0.2.1 (the first routable RoCE v2 address)"
+    info WEFT_VERBS_GID=rxe1=0
+    contains "$stdout" "GID 1 is 192.0.2.1"
+    contains "$stdout" "GID 0 is fe80::"
+}
+
+info_names_what_is_wrong() {
+    info WEFT_VERBS_DEVICES=rxe
+    contains "$stdout" "there is no device 'rxe'; this host has rxe0:1, rxe1:1"
+    info WEFT_VERBS_PKEY=0x8002
+    contains "$stdout" "rxe0:1 is not in that partition"
+    trap 'ip link set rail1 up' EXIT
+    ip link set rail1 down
+    info WEFT_VERBS_DEVICES=rxe0,rxe1
+    contains "$stdout" "GID 1 is 192.0.2.1"
+    contains "$stdout" "port rxe1:1 is down (check its cable"
+}
+
+# The other "node" is this one with the other device.
+two_nodes_runs() {
+    need_tools
+    printf '%s\n' '#!/bin/sh' 'shift' 'WEFT_VERBS_DEVICES=rxe1 exec sh -c "$*"' >shell
+    chmod +x shell
+    exits_with 0 env WEFT_VERBS_DEVICES=rxe0 "$TEST_SOURCE_DIR/contrib/two-nodes" \
+        --build-dir "$TEST_BUILD_DIR" --shell "$PWD/shell" --quick verbs 127.0.0.1
+    contains "$stdout" "All passed"
+}
+
+part_tools() {
+    check "weft-info describes each port and its GID" info_describes_each_port
+    check "weft-info names an absent device, a wrong partition and a port that is down" \
+        info_names_what_is_wrong
+    check "contrib/two-nodes runs the suites and the benchmark" two_nodes_runs
+}
+
+(($# > 0)) || set -- conformance api tools fabric
+for part; do
+    started=$SECONDS
+    ("part_$part")
+    echo "# $part took $((SECONDS - started)) s"
+done
