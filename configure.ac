@@ -21,6 +21,7 @@ WEFT_HWLOC
 WEFT_CRYPTO
 WEFT_CUDA
 WEFT_VERBS
+WEFT_OFI
 WEFT_TOOLS
 WEFT_CHECK
 WEFT_TSAN
@@ -33,6 +34,7 @@ Weft $PACKAGE_VERSION will be installed under $prefix
   Compiler  $CXX $CXXFLAGS
   CUDA      $weft_cuda_summary
   Verbs     $weft_verbs_summary
+  libfabric $weft_ofi_summary
   Tools     $weft_tools_summary
   Tests     $weft_check_summary
 "])

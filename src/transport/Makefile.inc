@@ -19,3 +19,4 @@ include src/transport/cma/Makefile.inc
 include src/transport/tcp/Makefile.inc
 include src/transport/verbs/Makefile.inc
 include src/transport/cuda_common/Makefile.inc
+include src/transport/ofi/Makefile.inc

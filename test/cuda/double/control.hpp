@@ -15,6 +15,9 @@ void cuda_double_fault(int device);
 /// long kernel.
 void cuda_double_hold(bool held);
 
+/// Where the double of an adapter finds the byte at an address: elsewhere, for GPU memory.
+void* cuda_double_bytes_at(void* address);
+
 long cuda_double_calls(const char* function);
 
 /// How much work has been queued for which a real GPU would switch between processes: kernels,

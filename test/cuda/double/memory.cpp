@@ -302,12 +302,22 @@ CUresult cuPointerSetAttribute(const void* /*value*/, CUpointer_attribute attrib
     return attribute == CU_POINTER_ATTRIBUTE_SYNC_MEMOPS ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
-/// No kernel driver stands behind the double's memory.
-CUresult cuMemGetHandleForAddressRange(void* /*handle*/, CUdeviceptr /*address*/,
-                                       std::size_t /*size*/, CUmemRangeHandleType /*type*/,
+/// No kernel driver stands behind the double's memory, so its dmabuf is a plain file of that size,
+/// which only the double of an adapter takes.
+CUresult cuMemGetHandleForAddressRange(void* handle, CUdeviceptr address, std::size_t size,
+                                       CUmemRangeHandleType /*type*/,
                                        unsigned long long /*flags*/) {
     DOUBLE_ENTER(needs_context);
-    return CUDA_ERROR_NOT_SUPPORTED;
+    if (!is_gpu_address(address) || address % page != 0 || size % page != 0) {
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    const int file = memfd_create("dmabuf", MFD_CLOEXEC);
+    *static_cast<int*>(handle) = file;
+    return ftruncate(file, static_cast<off_t>(size)) == 0 ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+extern "C" void* cuda_double_bytes_at(void* address) {
+    return bytes_at(reinterpret_cast<CUdeviceptr>(address));
 }
 
 CUresult cuFlushGPUDirectRDMAWrites(CUflushGPUDirectRDMAWritesTarget /*target*/,

@@ -1,0 +1,110 @@
+#include "transport/ofi/library.hpp"
+
+#include <dlfcn.h>
+
+#include <csignal>
+#include <cstdlib>
+
+namespace weft::ofi {
+namespace {
+
+constexpr std::uint32_t oldest_release = FI_VERSION(1, 17);
+/// Has all that Weft uses, and every 2.x still serves it.
+constexpr std::uint32_t newest_api = FI_VERSION(1, 22);
+
+/// The PSM libraries, to which distributions link libfabric, take over SIGSEGV, SIGINT and others
+/// as they load. This gives those back.
+class SignalGuard : Immovable {
+public:
+    SignalGuard() {
+        for (std::size_t signal = 1; signal < before_.size(); ++signal) {
+            sigaction(static_cast<int>(signal), nullptr, &before_[signal]);
+        }
+    }
+
+    ~SignalGuard() {
+        for (std::size_t signal = 1; signal < before_.size(); ++signal) {
+            struct sigaction now {};
+            sigaction(static_cast<int>(signal), nullptr, &now);
+            if (now.sa_handler != before_[signal].sa_handler && is_of_psm(now)) {
+                sigaction(static_cast<int>(signal), &before_[signal], nullptr);
+            }
+        }
+    }
+
+private:
+    /// Another thread of the program may have set a handler of its own meanwhile.
+    static bool is_of_psm(const struct sigaction& action) {
+        Dl_info owner{};
+        if (dladdr(reinterpret_cast<void*>(action.sa_handler), &owner) == 0) {
+            return false;
+        }
+        const std::string_view file = owner.dli_fname;
+        return file.find("infinipath") != std::string_view::npos ||
+               file.find("libpsm") != std::string_view::npos;
+    }
+
+    std::array<struct sigaction, 32> before_{};
+};
+
+template <typename Function>
+bool find_function(void* library, const char* name, Function& function) {
+    function = reinterpret_cast<Function>(dlsym(library, name));
+    return function != nullptr;
+}
+
+} // namespace
+
+Result<Library> Library::load(const std::string& file) {
+    Library library;
+    {
+        const SignalGuard guard;
+        library.handle_ = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    }
+    void* handle = library.handle_;
+    if (handle == nullptr) {
+        return Status::error(WEFT_ERR_UNSUPPORTED, "cannot load libfabric: ", dlerror(),
+                             " (install it, or name its file in WEFT_OFI_LIBRARY)");
+    }
+    decltype(&fi_version) version = nullptr;
+    if (!find_function(handle, "fi_version", version) ||
+        !find_function(handle, "fi_getinfo", library.getinfo_) ||
+        !find_function(handle, "fi_dupinfo", library.dupinfo_) ||
+        !find_function(handle, "fi_freeinfo", library.freeinfo_) ||
+        !find_function(handle, "fi_fabric", library.fabric_) ||
+        !find_function(handle, "fi_strerror", library.strerror_)) {
+        return Status::error(WEFT_ERR_UNSUPPORTED, file,
+                             " is not libfabric (correct WEFT_OFI_LIBRARY)");
+    }
+    library.version_ = version();
+    if (library.version_ < oldest_release) {
+        return Status::error(WEFT_ERR_UNSUPPORTED, file, " is libfabric ", library.release(),
+                             ", and Weft needs 1.17 or later");
+    }
+    return library;
+}
+
+Info Library::find(const fi_info& hints) const {
+    fi_info* found = nullptr;
+    const int result = getinfo_(api(), nullptr, nullptr, 0, &hints, &found);
+    return {result == 0 ? found : nullptr, freeinfo_};
+}
+
+std::string Library::explain(long error) const {
+    return strerror_(static_cast<int>(std::labs(error)));
+}
+
+std::string Library::release() const {
+    return concat(FI_MAJOR(version_), ".", FI_MINOR(version_));
+}
+
+std::uint32_t Library::api() const {
+    return std::min(version_, newest_api);
+}
+
+bool Library::verbs_survive_fork() const {
+    int (*state)() = nullptr; // Zero is IBV_FORK_DISABLED.
+    return find_function(handle_, "ibv_is_fork_initialized", state) && state() != 0;
+}
+
+} // namespace weft::ofi

@@ -1,0 +1,18 @@
+#!/usr/bin/env bash
+# The shared suites over the checking provider's efa-direct fabric, under libfabric 2 if it is here.
+# shellcheck source=suites.sh
+source "$TEST_SOURCE_DIR/test/ofi/suites.sh"
+
+use_checker efa-direct
+api=core_api
+if [[ -e $TEST_LIBFABRIC_2 ]]; then
+    export WEFT_OFI_LIBRARY=$TEST_LIBFABRIC_2
+    api=whole_api
+else
+    echo "# libfabric 2 is missing, so only a part of the API suite runs, and no dmabuf is used"
+fi
+{
+    conformance
+    "$api"
+    on_gpu suite weft-test-conformance ofi_puts_and_gets
+} | joined

@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# The shared suites over verbs;ofi_rxm, on Soft-RoCE in the guest, where this script runs again.
+# shellcheck source=suites.sh
+source "$TEST_SOURCE_DIR/test/ofi/suites.sh"
+
+if [[ ${1-} == --in-guest ]]; then
+    # The rxm layer sizes its queue by FI_UNIVERSE_SIZE, and Soft-RoCE's are small.
+    export WEFT_OFI_PROVIDER='verbs;ofi_rxm' WEFT_OFI_DEVICES=rxe0 FI_UNIVERSE_SIZE=16
+    export FI_OFI_RXM_TX_SIZE=256 FI_OFI_RXM_RX_SIZE=256 FI_MR_CACHE_MAX_COUNT=0
+    # Emulation is slow, and slower on a busy host.
+    export CK_TIMEOUT_MULTIPLIER=4 WEFT_HANDSHAKE_TIMEOUT=30s
+    [[ ! -e $TEST_LIBFABRIC_2 ]] || export WEFT_OFI_LIBRARY=$TEST_LIBFABRIC_2
+    suite weft-test-conformance ofi_ ^fails_only_the_accesses
+    echo "ok 0 - ofi_fails_only_the_accesses_by_a_withdrawn_key # SKIP rxm drops the connection"
+    core_api
+    exit
+fi
+
+vm=$TEST_SOURCE_DIR/contrib/rdma-vm
+why_not=$("$vm" --prepare 2>&1) || skip_all "${why_not//$'\n'/ }"
+RDMA_VM_TIMEOUT=${RDMA_VM_TIMEOUT:-600} "$vm" env TEST_SOURCE_DIR="$TEST_SOURCE_DIR" \
+    TEST_BUILD_DIR="$TEST_BUILD_DIR" TEST_LIBFABRIC_2="$TEST_LIBFABRIC_2" \
+    bash "$TEST_SOURCE_DIR/test/ofi/over-verbs.sh" --in-guest | joined

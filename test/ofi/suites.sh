@@ -1,0 +1,59 @@
+# shellcheck shell=bash
+# Runs the suites that all transports share over ofi, as one stream of TAP. Scripts source this.
+# shellcheck source=../project/tap.sh
+source "$TEST_SOURCE_DIR/test/project/tap.sh"
+
+export WEFT_TRANSPORTS=ofi WEFT_TCP_INTERFACES=lo WEFT_MODULE_PATH=$TEST_BUILD_DIR/module/.libs
+
+# Where contrib/dev puts it.
+export TEST_LIBFABRIC_2=${TEST_LIBFABRIC_2:-${XDG_CACHE_HOME:-$HOME/.cache}/weft/libfabric-2/lib/libfabric.so.1}
+
+skip_all() {
+    echo "1..0 # SKIP $*"
+    exit 0
+}
+
+built_with OFI || skip_all "the ofi module is not built"
+
+# suite PROGRAM [PATTERN...]: a program that dies, or finds no test, fails too.
+suite() {
+    "$TEST_BUILD_DIR/test/$1" "${@:2}" | tee "$scratch/.suite"
+    if ((PIPESTATUS[0] != 0)) || ! grep -q '^ok' "$scratch/.suite"; then
+        grep -q '^not ok' "$scratch/.suite" || echo "not ok 0 - $* runs to its end"
+    fi
+}
+
+# Numbers the results of several suites as one.
+joined() {
+    awk '/^1\.\./ { next }
+         /^(not )?ok / { sub(/ok [0-9]*/, "ok " ++count) }
+         { print; fflush() }
+         END { print "1.." count + 0 }'
+}
+
+conformance() { suite weft-test-conformance ofi_; }
+
+# All but the tests that need a GPU, move gibibytes, or start hundreds of processes.
+whole_api() { suite weft-test-api ^gpu_ ^4_gib ^killed_processes; }
+
+# Debian's libfabric takes a third of a second to start in each process, so it gets the tests that
+# lean most on the provider.
+core_api() {
+    suite weft-test-api ^gpu_ all_sizes_between a_batch_mixes no_flag_passes a_stale_key \
+        death_in_the_middle a_target_outlives closing_does_not_wait after_fork \
+        a_sleeper_sees a_notification_comes
+}
+
+use_checker() {
+    export FI_PROVIDER_PATH=$TEST_BUILD_DIR/test/ofi/checker/.libs
+    export WEFT_OFI_PROVIDER=efa WEFT_OFI_FABRIC=$1 WEFT_GDR_LEVEL=SYS
+}
+
+# on_gpu COMMAND...: on the double of the CUDA driver.
+on_gpu() {
+    if built_with CUDA; then
+        LD_LIBRARY_PATH=$TEST_BUILD_DIR/test/cuda/double/.libs "$@"
+    else
+        echo "ok 0 - $* on GPU memory # SKIP the CUDA module is not built"
+    fi
+}
