@@ -23,6 +23,8 @@ constexpr Duration troubled_sleep = 1ms;
 /// millisecond of quiet they are looked at less often, by a time that is little to the network.
 constexpr std::uint32_t polls_until_quiet = 4096;
 constexpr Duration quiet_interval = 2us;
+/// Leaving the epoll set and joining it again costs what a few messages save.
+constexpr std::uint32_t times_until_favourite = 16;
 
 } // namespace
 
@@ -32,6 +34,9 @@ TcpEndpoint::TcpEndpoint(TcpIface& iface)
 TcpEndpoint::~TcpEndpoint() {
     if (sink_ != nullptr) {
         --iface_.active_;
+        if (iface_.favourite_ == this) {
+            iface_.favourite_ = nullptr;
+        }
         watch(0);
         try {
             stream_->leave_behind(writer_.close());
@@ -126,7 +131,11 @@ void TcpEndpoint::review() {
     }
     const bool reads = reader_.state() == Reader::State::waiting;
     const std::uint32_t wanted = (reads ? EPOLLIN : 0U) | (writer_.is_blocked() ? EPOLLOUT : 0U);
-    watch(state_ == State::over ? 0 : wanted);
+    if (iface_.favourite_ == this && (wanted != EPOLLIN || state_ != State::open)) [[unlikely]] {
+        iface_.favourite_ = nullptr;
+        iface_.times_heard_ = 0;
+    }
+    watch(state_ == State::over || iface_.favourite_ == this ? 0 : wanted);
     if (state_ == State::open && reader_.state() == Reader::State::waiting) [[likely]] {
         iface_.troubled_.remove(*this);
         return;
@@ -176,16 +185,48 @@ unsigned TcpIface::poll() {
             work += endpoint->tend();
         }
     }
-    if (is_time_to_look()) {
-        std::array<epoll_event, 32> events;
-        const int count = epoll_wait(epoll_.get(), events.data(), events.size(), 0);
-        for (const epoll_event& event :
-             std::span(events).first(static_cast<std::size_t>(std::max(count, 0)))) {
-            work += static_cast<TcpEndpoint*>(event.data.ptr)->serve(event.events);
-            idle_polls_ = 0;
+    if (!is_time_to_look()) {
+        return work;
+    }
+    if (TcpEndpoint* favourite = favourite_) {
+        if (const unsigned done = favourite->serve(EPOLLIN); done > 0) {
+            work += done;
+            note_heard(*favourite);
+        }
+    }
+    return favourite_ != nullptr && active_ == 1 ? work : work + look();
+}
+
+unsigned TcpIface::look() {
+    std::array<epoll_event, 32> events;
+    const int count = epoll_wait(epoll_.get(), events.data(), events.size(), 0);
+    unsigned work = 0;
+    for (const epoll_event& event :
+         std::span(events).first(static_cast<std::size_t>(std::max(count, 0)))) {
+        auto& endpoint = *static_cast<TcpEndpoint*>(event.data.ptr);
+        work += endpoint.serve(event.events);
+        if (event.events == EPOLLIN) {
+            note_heard(endpoint);
         }
     }
     return work;
+}
+
+void TcpIface::note_heard(TcpEndpoint& endpoint) {
+    idle_polls_ = 0;
+    times_heard_ = std::exchange(heard_last_, &endpoint) == &endpoint ? times_heard_ + 1 : 0;
+    if (times_heard_ == times_until_favourite && favourite_ != &endpoint) {
+        favour(&endpoint);
+    }
+}
+
+void TcpIface::favour(TcpEndpoint* endpoint) {
+    times_heard_ = 0;
+    for (TcpEndpoint* changed : {std::exchange(favourite_, endpoint), endpoint}) {
+        if (changed != nullptr) {
+            changed->review();
+        }
+    }
 }
 
 bool TcpIface::is_time_to_look() {
@@ -198,6 +239,7 @@ bool TcpIface::is_time_to_look() {
         return false;
     }
     look_at_ = now + quiet_interval;
+    favour(nullptr);
     return true;
 }
 
@@ -211,6 +253,7 @@ void TcpIface::push() {
 
 Duration TcpIface::arm() {
     push();
+    favour(nullptr);
     look_at_ = {};
     return troubled_.empty() ? forever : troubled_sleep;
 }

@@ -4,6 +4,10 @@
 //     │ the stream ends     ▲ the worker is told, or has drained it
 //     └──► draining ────────┘
 //       wire-up says that the peer has gone
+//
+// An endpoint that is heard from many times in a row becomes the favourite: it leaves the epoll set
+// and is read at every poll, until it falls quiet or the worker sleeps. On loopback that saves
+// about a sixth of a small message's time.
 #pragma once
 
 #include "base/clock.hpp"
@@ -72,7 +76,10 @@ private:
     friend class TcpEndpoint;
 
     unsigned poll();
+    unsigned look();
     bool is_time_to_look();
+    void note_heard(TcpEndpoint& endpoint);
+    void favour(TcpEndpoint* endpoint);
 
     Descriptor epoll_;
     Pool<Buffer> buffers_;
@@ -81,6 +88,10 @@ private:
     List<TcpEndpoint, Written> written_;
     /// Those that need a turn whether or not their sockets have an event.
     List<TcpEndpoint, Troubled> troubled_;
+    TcpEndpoint* favourite_ = nullptr;
+    /// Only compared, since it may have gone.
+    const void* heard_last_ = nullptr;
+    std::uint32_t times_heard_ = 0;
     std::uint32_t idle_polls_ = 0;
     Instant look_at_;
 };
