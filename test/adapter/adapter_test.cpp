@@ -81,7 +81,7 @@ WEFT_TEST(a_long_put_get_and_batch_are_striped_by_bandwidth) {
 
 WEFT_TEST(a_short_put_takes_one_rail_and_so_does_any_if_told) {
     for (const std::size_t size : {4 * kib, 4 * mib}) {
-        Pair pair({{"MAX_RAILS", size < mib ? "4" : "1"}});
+        Pair pair(Settings{{"MAX_RAILS", size < mib ? "4" : "1"}});
         const Window window = pair.far.window(WEFT_MEMORY_HOST, size, 1);
         const Window local = pair.near.window(WEFT_MEMORY_HOST, size, 2);
         pair.near.put(pair.ep, local.data(), size, window.key);
@@ -111,7 +111,7 @@ WEFT_TEST(a_long_message_is_striped_and_its_registrations_end_with_it) {
     std::uint64_t total = 0;
     for (const char* protocol : {"read", "write"}) {
         for (const std::size_t runt : {0, 5000}) {
-            Pair pair({{"RNDV_PROTOCOL", protocol}, {"RUNT_SIZE", std::to_string(runt)}});
+            Pair pair(Settings{{"RNDV_PROTOCOL", protocol}, {"RUNT_SIZE", std::to_string(runt)}});
             const Window from = pair.near.window(WEFT_MEMORY_HOST, size, 1);
             const Window to = pair.far.window(WEFT_MEMORY_HOST, size, 2);
             CHECK_OK(weft_recv(pair.far.worker, to.data(), size, WEFT_ANY_PEER, 0, 0, nullptr));
@@ -158,7 +158,7 @@ WEFT_TEST(an_adapter_does_atomics_only_in_its_domain) {
          {std::tuple<const char*, std::uint32_t, const char*>("no", 0, "emulated"),
           {"no", WEFT_REGION_ADAPTER_ATOMICS, "native"},
           {"yes", 0, "native"}}) {
-        Pair pair({{"RAILS_GLOBAL_ATOMICS", global}});
+        Pair pair(Settings{{"RAILS_GLOBAL_ATOMICS", global}});
         const Window window = pair.far.window(WEFT_MEMORY_HOST, 16, 1, flags);
         auto* words = reinterpret_cast<std::uint64_t*>(window.data());
         words[0] = 5;
@@ -228,7 +228,7 @@ struct Machine {
 
 WEFT_TEST(a_gpu_uses_its_nearest_adapter) {
     const Machine machine;
-    Pair pair({{"TOPOLOGY_FILE", machine.file}, {"GDR_LEVEL", "SYS"}});
+    Pair pair(Settings{{"TOPOLOGY_FILE", machine.file}, {"GDR_LEVEL", "SYS"}});
     const Window window = pair.far.window(WEFT_MEMORY_HOST, 2 * mib, 1);
     for (const int gpu : {0, 1}) {
         // rail1 is the slower, which does not matter beside a path between sockets.
@@ -243,7 +243,7 @@ WEFT_TEST(a_gpu_uses_its_nearest_adapter) {
 
 WEFT_TEST(a_gpu_beyond_the_level_is_staged_through_registered_buffers) {
     const Machine machine;
-    Pair pair({{"TOPOLOGY_FILE", machine.file}});
+    Pair pair(Settings{{"TOPOLOGY_FILE", machine.file}});
     const Window window = pair.far.window(WEFT_MEMORY_HOST, 2 * mib, 1);
     const Buffer local = pair.near.buffer(WEFT_MEMORY_CUDA, 2 * mib, {.device = 2});
     local.fill(2);
@@ -262,7 +262,7 @@ WEFT_TEST(a_gpu_beyond_the_level_is_staged_through_registered_buffers) {
 
 WEFT_TEST(a_peers_gpu_is_reached_through_the_adapter_beside_it) {
     const Machine machine;
-    Pair pair({{"TOPOLOGY_FILE", machine.file}});
+    Pair pair(Settings{{"TOPOLOGY_FILE", machine.file}});
     const Window window =
         pair.far.expose(pair.far.buffer(WEFT_MEMORY_CUDA, 2 * mib, {.device = 1}));
     const Window local = pair.near.window(WEFT_MEMORY_HOST, 2 * mib, 2);

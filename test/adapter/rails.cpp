@@ -1,5 +1,6 @@
 // A double of three network adapters, for testing the layers above them. It reaches only its own
 // process, on one thread; ends its work on a later poll, newest first; and counts what it does.
+#include "base/system.hpp"
 #include "transport/host_memory.hpp"
 
 #include <functional>

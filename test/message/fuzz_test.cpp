@@ -78,9 +78,10 @@ private:
     std::vector<std::byte> some_loan(std::size_t before) {
         std::vector<std::byte> bytes(before);
         if (below(2) == 0) {
-            const LoanTerms terms = garble(LoanTerms{
-                lent_->key, below(4) == 0 ? 0 : lent_->key, below(2) * 3'000, some_length(),
-                peer_->tested_slot(), static_cast<std::uint8_t>(1 + below(7)), 0, 0});
+            const LoanTerms terms =
+                garble(LoanTerms{lent_->key, below(4) == 0 ? 0 : lent_->key, below(2) * 3'000, 0,
+                                 some_length(), static_cast<std::uint16_t>(peer_->tested_slot()), 0,
+                                 static_cast<std::uint8_t>(1 + below(7)), 0, 0});
             bytes.insert(bytes.end(), bytes_of(terms).begin(), bytes_of(terms).end());
         }
         return bytes;

@@ -110,8 +110,11 @@ void add_faults_of_loans(std::vector<Fault>& all) {
           Bad{"too long a loan", 400, 0, 1}, Bad{"a loan on no lane", sizeof(LoanTerms), 1'000, 1},
           Bad{"a loan of unknown memory", sizeof(LoanTerms), 0, 99}}) {
         const auto loan = [bad](const Scene& s) {
-            const LoanTerms terms{5,        0, 0, length, s.tested_slot() + bad.slot_offset,
-                                  bad.kind, 0, 0};
+            const LoanTerms terms{.guard = 5,
+                                  .length = length,
+                                  .slot =
+                                      static_cast<std::uint16_t>(s.tested_slot() + bad.slot_offset),
+                                  .kind = bad.kind};
             std::vector<std::byte> bytes(bytes_of(terms).begin(), bytes_of(terms).end());
             bytes.resize(bad.size);
             return bytes;
@@ -289,7 +292,11 @@ WEFT_TEST(a_second_request_is_not_the_last_word_while_the_first_is_open) {
         skip("needs cma, which the kernel refuses");
     }
     // Its guard is unknown, so the read of the first half fails.
-    const LoanTerms terms{12'345, 0, 0, length, lane->peer_slot, WEFT_MEMORY_HOST, 0, -1};
+    const LoanTerms terms{.guard = 12'345,
+                          .length = length,
+                          .slot = static_cast<std::uint16_t>(lane->peer_slot),
+                          .kind = WEFT_MEMORY_HOST,
+                          .device = -1};
     scene.post_receive();
     scene.send(message_envelope, Envelope{label(), length, 0, 7}, bytes_of(terms));
     tested.poll_until([&] { return scene.requests.size() == 2; }, "both requests");
