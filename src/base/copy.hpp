@@ -28,6 +28,16 @@ inline void copy_short(std::byte* to, const std::byte* from, std::size_t length)
     }
 }
 
+/// Has the cache line fetched, and taken from other cores.
+inline void prefetch_for_writing(const void* address) {
+#ifdef __x86_64__
+    // The builtin gives this instruction only with -mprfchw. Processors without it ignore it.
+    asm volatile("prefetchw %0" : : "m"(*static_cast<const char*>(address)));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
 /// The pointers may be null if there are no bytes.
 inline void copy_bytes(std::byte* to, std::span<const std::byte> bytes) {
     if (bytes.size() <= 64) {

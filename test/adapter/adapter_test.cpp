@@ -216,7 +216,10 @@ struct Machine {
                      .rdbuf();
         std::string text = whole.str();
         for (const auto& [from, to] : {std::pair("13", "a1"), {"83", "a2"}, {"3b", "a3"}}) {
-            text.replace(text.find(std::string("0000:") + from + ":00.0") + 5, 2, to);
+            const std::string bus_id = std::string("0000:") + from + ":00.0";
+            for (auto at = text.find(bus_id); at != std::string::npos; at = text.find(bus_id)) {
+                text.replace(at + 5, 2, to);
+            }
         }
         std::ofstream(file) << text;
     }

@@ -81,3 +81,54 @@ WEFT_TEST(gpu_emulated_puts_share_launches_beyond_the_staging_buffers) {
         window.check_all(0);
     });
 }
+
+WEFT_TEST(gpu_a_backlog_of_puts_and_gets_keeps_entries_fences_and_errors) {
+    need_gpus();
+    need_transport("cuda_ipc");
+    run_ranks(2, [](Rank& rank) {
+        const Window window = rank.window(WEFT_MEMORY_CUDA, count * length, 0);
+        const weft_key key = rank.exchange(window.key);
+        const Buffer source = rank.buffer(WEFT_MEMORY_CUDA, count * length);
+        const Buffer back = rank.buffer(WEFT_MEMORY_CUDA, count * length);
+        std::vector<int> entries(2 * count);
+        const auto put_all = [&] {
+            for (std::size_t index = 0; index < count; ++index) {
+                const auto params = sized(weft_op_params{.context = &entries[index]});
+                CHECK_OK(weft_put(rank.ep(), source.data() + index * length, length, key,
+                                  index * length, &params));
+            }
+        };
+        if (rank.index() == 0) {
+            source.fill(5);
+            rank.put(rank.ep(), source.data(), length, key);
+            put_all();
+            CHECK_OK(weft_ep_fence(rank.ep()));
+            for (std::size_t index = 0; index < count; ++index) {
+                const auto params = sized(weft_op_params{.context = &entries[count + index]});
+                CHECK_OK(weft_get(rank.ep(), back.data() + index * length, length, key,
+                                  index * length, &params));
+            }
+            for (std::size_t index = 0; index < 2 * count; ++index) {
+                const Entry entry = rank.expect(index < count ? WEFT_OP_PUT : WEFT_OP_GET);
+                CHECK_EQUAL(entry.length, length);
+                CHECK_EQUAL(++*static_cast<int*>(entry.context), 1);
+            }
+            back.check_all(5);
+            put_all(); // The last of these have not started when the region goes.
+        }
+        rank.quiet_barrier();
+        if (rank.index() == 1) {
+            CHECK_OK(weft_region_deregister(window.take_region(), nullptr));
+        }
+        rank.quiet_barrier();
+        std::size_t refused = 0;
+        for (std::size_t index = 0; rank.index() == 0 && index < count; ++index) {
+            const Entry entry = rank.next();
+            CHECK(entry.status == WEFT_OK || entry.status == WEFT_ERR_INVALID_KEY);
+            CHECK_EQUAL(++*static_cast<int*>(entry.context), 2);
+            refused += entry.status == WEFT_OK ? 0 : 1;
+        }
+        CHECK_EQUAL(refused > 0, rank.index() == 0);
+        rank.barrier();
+    });
+}

@@ -1,6 +1,7 @@
 // The choice of path: what explain says, what the counters show, and the warning on a fall.
 #include "api/scenario.hpp"
 
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -70,9 +71,11 @@ WEFT_TEST_EACH_KIND(a_transfer_takes_the_way_that_explain_chose) {
                 const Total before = rank.counted(path);
                 const Total all = rank.counted();
                 transfer(length);
-                CHECK_EQUAL(rank.counted(path).count, before.count + 1);
+                // A striped one counts on each of its rails.
+                const std::uint64_t rails = rank.counted(path).count - before.count;
+                CHECK(ways[0].protocol == "striped" ? rails > 1 : rails == 1);
                 CHECK_EQUAL(rank.counted(path).bytes, before.bytes + length);
-                CHECK_EQUAL(rank.counted().count, all.count + 1);
+                CHECK_EQUAL(rank.counted().count, all.count + rails);
             }
         }
         rank.barrier();
@@ -193,7 +196,7 @@ WEFT_TEST(gpu_a_pair_without_peer_access_warns_once_and_names_both) {
 }
 
 WEFT_TEST(counters_take_each_segment_and_are_printed_at_close) {
-    std::FILE* captured = std::tmpfile();
+    std::FILE* captured = fdopen(memfd_create("stderr", 0), "w+");
     CHECK(captured != nullptr && dup2(fileno(captured), STDERR_FILENO) >= 0);
     {
         Side side({.settings = {{"STATS", "y"}}});

@@ -13,6 +13,9 @@ constexpr std::size_t clients = 60;
 /// Rank 1 connects from one worker after another. One of them may send a message.
 void come_and_go(std::uint32_t flags, bool one_sends) {
     need_messages();
+    if (transports_forced() && transport_allowed("verbs")) {
+        skip("verbs keeps a lost peer's queue pairs until the worker polls");
+    }
     run_ranks(2, {.settings = {{"PROGRESS", "caller"}}, .worker_flags = flags}, [&](Rank& rank) {
         rank.idle = nullptr;
         const std::size_t mappings = memory_mappings();

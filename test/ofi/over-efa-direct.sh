@@ -6,7 +6,7 @@ source "$TEST_SOURCE_DIR/test/ofi/suites.sh"
 use_checker efa-direct
 api=core_api
 if [[ -e $TEST_LIBFABRIC_2 ]]; then
-    export WEFT_OFI_LIBRARY=$TEST_LIBFABRIC_2
+    use_libfabric_2
     api=whole_api
 else
     echo "# libfabric 2 is missing, so only a part of the API suite runs, and no dmabuf is used"

@@ -4,7 +4,8 @@
 source "$TEST_SOURCE_DIR/test/ofi/suites.sh"
 
 [[ -e $TEST_LIBFABRIC_2 ]] || skip_all "libfabric 2 is missing (contrib/dev test fetches it with micromamba)"
-export WEFT_OFI_PROVIDER=tcp WEFT_OFI_LIBRARY=$TEST_LIBFABRIC_2
+export WEFT_OFI_PROVIDER=tcp
+use_libfabric_2
 {
     conformance
     whole_api

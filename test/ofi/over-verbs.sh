@@ -9,7 +9,7 @@ if [[ ${1-} == --in-guest ]]; then
     export FI_OFI_RXM_TX_SIZE=256 FI_OFI_RXM_RX_SIZE=256 FI_MR_CACHE_MAX_COUNT=0
     # Emulation is slow, and slower on a busy host.
     export CK_TIMEOUT_MULTIPLIER=4 WEFT_HANDSHAKE_TIMEOUT=30s
-    [[ ! -e $TEST_LIBFABRIC_2 ]] || export WEFT_OFI_LIBRARY=$TEST_LIBFABRIC_2
+    [[ ! -e $TEST_LIBFABRIC_2 ]] || use_libfabric_2
     suite weft-test-conformance ofi_ ^fails_only_the_accesses
     echo "ok 0 - ofi_fails_only_the_accesses_by_a_withdrawn_key # SKIP rxm drops the connection"
     core_api

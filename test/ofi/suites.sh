@@ -8,6 +8,13 @@ export WEFT_TRANSPORTS=ofi WEFT_TCP_INTERFACES=lo WEFT_MODULE_PATH=$TEST_BUILD_D
 # Where contrib/dev puts it.
 export TEST_LIBFABRIC_2=${TEST_LIBFABRIC_2:-${XDG_CACHE_HOME:-$HOME/.cache}/weft/libfabric-2/lib/libfabric.so.1}
 
+# It needs the libibverbs that came with it, and the verbs module would load the system's first.
+use_libfabric_2() {
+    local verbs=${TEST_LIBFABRIC_2%/*}/libibverbs.so.1
+    export WEFT_OFI_LIBRARY=$TEST_LIBFABRIC_2
+    [[ ! -e $verbs ]] || export LD_PRELOAD=$verbs
+}
+
 skip_all() {
     echo "1..0 # SKIP $*"
     exit 0

@@ -52,7 +52,12 @@ bool Receiver::short_arrived(Connection& connection, Bytes header, Bytes payload
         spaces_[label.space].posted.remove(*receive);
         receive->take_at_once(source.id, label, body);
         tools_.counter(Tally::received_eager, connection.message_slot).add(1, body.size());
-        taken = true;
+        taken = just_matched_ = true;
+    } else if (std::exchange(just_matched_, false) && connection.info.neighbour &&
+               !connection.bulk && spaces_[label.space].posted.all().empty()) {
+        // A stream has used up the receives, and the user is likely to post more before it polls
+        // again. Until then the message may as well stay in the lane, and not be copied.
+        return false;
     }
     if (!taken) {
         admit(source, {label, body.size(), body.size(), 0}, payload.first(label.header_room()),

@@ -32,6 +32,21 @@ Question Destination::question(const Buffer& buffer) {
     return asked;
 }
 
+void GatheredSends::add(Engine& engine, const Report& report) {
+    reports_.push_back(report);
+    if (reports_.size() == 1) {
+        engine.chores.push(*this);
+    }
+}
+
+bool GatheredSends::advance() {
+    for (const Report& report : reports_) {
+        report.succeed();
+    }
+    reports_.clear();
+    return true;
+}
+
 Sending::Sending(Toolkit& its_tools) : tools(its_tools) {}
 
 Sending::~Sending() = default;
@@ -133,6 +148,7 @@ Status Send::choose() {
             !first.troubled && first.protocol_id == static_cast<std::uint8_t>(Protocol::eager)) {
             destination_->eager_below = first.up_to + 1;
             destination_->eager_counter = &owner_.tools.counter(Tally::sent_eager, first.slot);
+            destination_->gathers = connection.engine.ifaces[first.slot].iface->gathers();
         }
     }
     return {};

@@ -33,6 +33,8 @@ public:
     std::int64_t byte_credit = byte_window;
     std::int64_t message_credit = message_window;
     bool receiver_is_full = false;
+    /// Whether the lane puts several messages into one write.
+    bool gathers = false;
     Counter* eager_counter = nullptr;
 
     /// The question for a send from this buffer, just now.
@@ -52,6 +54,19 @@ private:
     std::uint64_t own_gpu_ = 0;
 };
 
+/// Silent sends that a lane has gathered. They are counted in the poll that writes them, so that a
+/// user who has seen the count need not poll again.
+class GatheredSends final : Task {
+public:
+    void add(Engine& engine, const Report& report);
+
+private:
+    bool advance() override;
+    void abandon(const Status& /*why*/) override { advance(); }
+
+    std::vector<Report> reports_;
+};
+
 /// What the sends of one worker share.
 struct Sending : Immovable {
     explicit Sending(Toolkit& its_tools);
@@ -63,6 +78,7 @@ struct Sending : Immovable {
     std::size_t queued = 0;
     /// For putting a message together.
     std::vector<std::byte> scratch;
+    GatheredSends gathered;
 };
 
 /// How soon a message with these options has to leave. Without an entry to fetch, the user may

@@ -28,8 +28,8 @@ public:
 private:
     Destination* clear_way(Peer& peer, const weft_piece& piece, const weft_op_params& params,
                            const CompletionQueue& cq);
-    static bool send_now(Destination& destination, const Label& label, Bytes payload,
-                         std::uint64_t length, const weft_op_params& params, CompletionQueue& cq);
+    bool send_now(Destination& destination, const Label& label, Bytes payload, std::uint64_t length,
+                  const weft_op_params& params, CompletionQueue& cq);
 
     bool request_arrived(Connection& connection, Bytes header, Bytes payload);
     bool outcome_arrived(Connection& connection, Bytes header, Bytes payload);
@@ -84,17 +84,25 @@ inline Label label_for(std::uint8_t space, std::uint64_t tag, const weft_op_para
                                                     const weft_op_params& params,
                                                     CompletionQueue& cq) {
     Connection& connection = destination.connection;
+    // Who waits for a counter polls, as one who waits for an entry does.
+    const bool counts_later =
+        destination.gathers && params.counter != nullptr &&
+        (params.flags & (WEFT_SILENT | WEFT_INJECT | WEFT_MORE)) == WEFT_SILENT;
     cq.reserve();
-    if (!connection.send(MessageType::message_short, label, payload, urgency_for(params.flags)))
-        [[unlikely]] {
+    if (!connection.send(MessageType::message_short, label, payload,
+                         counts_later ? Urgency::soon : urgency_for(params.flags))) [[unlikely]] {
         cq.cancel_reservation();
         return false;
     }
     destination.byte_credit -= price(length);
     --destination.message_credit;
-    report_for(label.space == active_space ? WEFT_OP_AM : WEFT_OP_SEND, params, cq,
-               connection.peer.id, length)
-        .succeed();
+    const weft_op op = label.space == active_space ? WEFT_OP_AM : WEFT_OP_SEND;
+    if (counts_later) {
+        sending_.gathered.add(tools_.engine,
+                              report_for(op, params, cq, connection.peer.id, length));
+    } else {
+        report_for(op, params, cq, connection.peer.id, length).succeed();
+    }
     return true;
 }
 

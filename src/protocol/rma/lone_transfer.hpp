@@ -1,6 +1,5 @@
 // A put or get of one segment that has been checked and may start at once. It does the least that
-// an RmaOperation can, in a third of the memory: thousands are in flight in a stream of GPU copies,
-// whose rate depends on their staying in the cache.
+// an RmaOperation can, in a third of the memory.
 #pragma once
 
 #include "protocol/operation_order.hpp"
@@ -40,7 +39,7 @@ struct BusyAllocation {
                       segment.length, identified.end - identified.begin);
     }
 
-    const LoneTransfer* user = nullptr; ///< Null once it has ended.
+    const Joint* user = nullptr; ///< The transfer, or null once it has ended.
     Identified identified;
 };
 

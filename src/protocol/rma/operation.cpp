@@ -57,6 +57,19 @@ void RmaProtocols::start(const Run& run, RemoteKey& key, Path& path, std::uint64
     }
 }
 
+Convoy* RmaProtocols::begin_convoy(const Run& run, RemoteKey& key, Path& path) {
+    // One at a time: starting the open one at each change of way would make every convoy short.
+    if (open_convoy != nullptr || lone_transfers.in_use() + in_convoys < Convoy::least_backlog ||
+        path.protocol_id != static_cast<std::uint8_t>(RmaProtocol::zero_copy) ||
+        !run.region->memory.on_gpu() ||
+        run.connection->engine.transports.slots()[run.slot].domain->capabilities().is_adapter) {
+        return nullptr;
+    }
+    Convoy& convoy = convoys.take(*this);
+    convoy.open(run, key, path);
+    return &convoy;
+}
+
 void RmaOperation::open(Connection& connection, Direction direction, const weft_op_params& params) {
     connection_ = &connection;
     direction_ = direction;

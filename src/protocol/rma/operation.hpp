@@ -6,6 +6,7 @@
 #pragma once
 
 #include "protocol/operation_order.hpp"
+#include "protocol/rma/convoy.hpp"
 #include "protocol/rma/emulated_initiator.hpp"
 #include "protocol/rma/epilogue.hpp"
 #include "protocol/rma/lone_transfer.hpp"
@@ -27,12 +28,27 @@ struct RmaProtocols : Immovable {
     /// Counts a run of `bytes`, and adds it to `whole` as a part, unless it ends at once.
     void start(const Run& run, RemoteKey& key, Path& path, std::uint64_t bytes, Joint& whole);
 
+    /// The convoy that a transfer is to join, or null if it starts by itself.
+    Convoy* convoy_for(const Run& run, RemoteKey& key, Path& path, std::size_t length) {
+        if (!run.local.on_gpu() || length > Convoy::longest_segment) {
+            return nullptr;
+        }
+        return open_convoy != nullptr && open_convoy->takes(key, path, run.direction, run.local)
+                   ? open_convoy
+                   : begin_convoy(run, key, path);
+    }
+    Convoy* begin_convoy(const Run& run, RemoteKey& key, Path& path);
+
     DirectTransfers direct;
     StagedTransfers staged;
     StripedTransfers striped{direct};
     EmulatedInitiator emulated;
     Pool<RmaOperation> operations;
     Pool<LoneTransfer> lone_transfers;
+    Pool<Convoy> convoys;
+    Convoy* open_convoy = nullptr;
+    /// How many of the user's operations they hold.
+    std::size_t in_convoys = 0;
     BusyAllocation busy_allocation;
 };
 

@@ -62,7 +62,8 @@ private:
 
     [[nodiscard]] bool has_room(const CompletionQueue& cq) const {
         return !cq.is_full() && protocols_.operations.in_use() +
-                                        protocols_.lone_transfers.in_use() + waiters_.in_use() <
+                                        protocols_.lone_transfers.in_use() + protocols_.in_convoys +
+                                        waiters_.in_use() <
                                     engine_.max_operations;
     }
 
@@ -132,10 +133,6 @@ template <Direction TheDirection>
         if (!has_room(cq) || !region.gate.is_open()) [[unlikely]] {
             return in_general();
         }
-        LoneTransfer& lone = protocols_.lone_transfers.take(protocols_);
-        lone.segment = piece;
-        lone.report = report_for(op, params, cq, peer.id, piece.length);
-        busy.user = asks_driver ? &lone : nullptr;
         Run run{connection,
                 TheDirection,
                 {},
@@ -143,6 +140,17 @@ template <Direction TheDirection>
                 path.slot,
                 &region,
                 (params.flags & WEFT_MORE) != 0};
+        if (Convoy* convoy = protocols_.convoy_for(run, *key, path, piece.length)) {
+            cq.reserve();
+            ++protocols_.in_convoys;
+            busy.user = asks_driver ? convoy : nullptr;
+            convoy->add(piece, report_for(op, params, cq, peer.id, piece.length));
+            return {};
+        }
+        LoneTransfer& lone = protocols_.lone_transfers.take(protocols_);
+        lone.segment = piece;
+        lone.report = report_for(op, params, cq, peer.id, piece.length);
+        busy.user = asks_driver ? &lone : nullptr;
         if (params.region != nullptr) {
             run.registrations = &static_cast<Region*>(params.region)->registrations;
         }

@@ -24,6 +24,9 @@ inline constexpr std::uint32_t data_bytes = 256 << 10;
 /// next.
 inline constexpr std::uint32_t max_payload = 16 << 10;
 
+/// How far ahead of itself the writer claims the slots' cache lines.
+inline constexpr std::uint32_t slots_ahead = 4;
+
 struct alignas(cache_line) Slot {
     /// From the low bits: the message's number (16), type (8), header (8) and payload (32) lengths.
     /// Stored last, with release, which pairs with the reader's acquire.
@@ -90,6 +93,8 @@ public:
                                payload.size() << 32U,
                            std::memory_order_release);
         head_ = next;
+        // Stores leave a core in order, so each message would wait for the last one's cache line.
+        prefetch_for_writing(&ring_->slots[(next.messages + slots_ahead) % slot_count]);
         return true;
     }
 

@@ -218,6 +218,15 @@ WEFT_TEST(silent_messages_leave_without_another_poll) {
         link.await_message(count - 1);
         rank.quiet_barrier();
 
+        // So do those that a counter has counted.
+        std::uint64_t counted = 0;
+        for (std::uint64_t tag = 100; tag < 100 + count; ++tag) {
+            link.send(&word, 8, tag, {.flags = WEFT_SILENT, .counter = &counted});
+        }
+        rank.poll_until([&] { return !link.sends || counted == count; }, "the count");
+        link.await_message(100 + count - 1);
+        rank.quiet_barrier();
+
         // So does the answer of a silent receive to a synchronous send.
         for (std::uint64_t tag = count; tag < 2 * count; ++tag) {
             link.send(&word, 8, tag, {.flags = WEFT_SYNCHRONOUS});
