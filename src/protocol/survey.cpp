@@ -86,6 +86,17 @@ void SlotSurvey::weigh_distance(MemoryInfo own, bool directly, Candidate& candid
     candidate.distance = static_cast<int>(transports.distance(slot_, own));
     candidate.time = candidate.time.times(
         (directly ? direct : staged)[static_cast<std::size_t>(candidate.distance)]);
+    // A farther adapter is likely another GPU's nearest, so it is taken only where ours cannot
+    // serve.
+    constexpr double for_a_farther_one = 4;
+    for (std::uint32_t other = 0; other < connection_.lanes.size(); ++other) {
+        if (connection_.lanes[other].endpoint != nullptr &&
+            transports.slots()[other].domain->capabilities().is_adapter &&
+            static_cast<int>(transports.distance(other, own)) < candidate.distance) {
+            candidate.time = candidate.time.times(for_a_farther_one);
+            break;
+        }
+    }
     if (const Status allowed = directly ? transports.check_direct_access(slot_, own) : Status();
         !allowed.ok()) {
         // The setting is there because such a path is slow, so staging is no fall.

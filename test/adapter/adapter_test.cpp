@@ -234,7 +234,7 @@ WEFT_TEST(a_gpu_uses_its_nearest_adapter) {
     Pair pair(Settings{{"TOPOLOGY_FILE", machine.file}, {"GDR_LEVEL", "SYS"}});
     const Window window = pair.far.window(WEFT_MEMORY_HOST, 2 * mib, 1);
     for (const int gpu : {0, 1}) {
-        // rail1 is the slower, which does not matter beside a path between sockets.
+        // rail1 is the slower, which does not matter beside the distance.
         const Buffer local = pair.near.buffer(WEFT_MEMORY_CUDA, 2 * mib, {.device = gpu});
         local.fill(2 + gpu);
         pair.near.put(pair.ep, local.data(), 2 * mib, window.key);

@@ -167,8 +167,8 @@ WEFT_TEST(gpu_atomics_reach_a_workers_own_memory) {
 }
 
 WEFT_TEST(atomics_of_all_peers_and_paths_exclude_each_other) {
-    draw_tickets(WEFT_MEMORY_HOST, 20000);
-    draw_tickets(WEFT_MEMORY_SHARED, 20000);
+    draw_tickets(WEFT_MEMORY_HOST, repeats(20000));
+    draw_tickets(WEFT_MEMORY_SHARED, repeats(20000));
 }
 
 WEFT_TEST(gpu_atomics_of_all_peers_exclude_each_other) {

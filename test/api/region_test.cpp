@@ -234,7 +234,7 @@ WEFT_TEST(regions_that_come_and_go_leave_nothing_behind) {
         std::set<weft_key> keys;
         std::size_t descriptors = 0;
         std::size_t mappings = 0;
-        for (std::uint64_t round = 0; round < 200; ++round) {
+        for (std::uint64_t round = 0; round < repeats(200); ++round) {
             const Window window = rank.window(plain_kinds[round % 2], 5'000, round);
             CHECK(keys.insert(window.key).second);
             round_trip(rank, rank.ep(), rank.exchange(window.key), 64, round);

@@ -8,12 +8,19 @@
 #include "cuda/gpu.hpp"
 #include "support/rank.hpp"
 
+#include <cstdlib>
 #include <map>
 #include <span>
 
 namespace weft::test {
 
 inline constexpr std::span<const weft_memory_kind> gpu_kinds = std::span(all_kinds).subspan(2);
+
+/// How often to repeat something: `usual`, or a tenth of that under TEST_BRIEF, which is for
+/// emulated machines.
+inline std::size_t repeats(std::size_t usual) {
+    return std::getenv("TEST_BRIEF") == nullptr ? usual : (usual + 9) / 10;
+}
 
 using Scenario = void (*)(Rank&, weft_memory_kind);
 

@@ -37,4 +37,4 @@ done
 
 export TEST_RANK_NETNS=${hosts[0]},${hosts[1]} WEFT_TCP_INTERFACES=all
 "${0%/*}/../support/with-double.sh" "${TEST_BUILD_DIR:-$PWD}/test/weft-test-api" \
-    ^gpu_past_4_gib ^past_4_gib_of_shared "$@" 8<&- 9<&-
+    ^past_4_gib "$@" 8<&- 9<&-

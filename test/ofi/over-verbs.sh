@@ -8,7 +8,7 @@ if [[ ${1-} == --in-guest ]]; then
     export WEFT_OFI_PROVIDER='verbs;ofi_rxm' WEFT_OFI_DEVICES=rxe0 FI_UNIVERSE_SIZE=16
     export FI_OFI_RXM_TX_SIZE=256 FI_OFI_RXM_RX_SIZE=256 FI_MR_CACHE_MAX_COUNT=0
     # Emulation is slow, and slower on a busy host.
-    export CK_TIMEOUT_MULTIPLIER=4 WEFT_HANDSHAKE_TIMEOUT=30s
+    export TEST_BRIEF=1 CK_TIMEOUT_MULTIPLIER=4 WEFT_HANDSHAKE_TIMEOUT=30s
     [[ ! -e $TEST_LIBFABRIC_2 ]] || use_libfabric_2
     suite weft-test-conformance ofi_ ^fails_only_the_accesses
     echo "ok 0 - ofi_fails_only_the_accesses_by_a_withdrawn_key # SKIP rxm drops the connection"

@@ -5,7 +5,7 @@ source "$TEST_SOURCE_DIR/test/project/tap.sh"
 
 export WEFT_MODULE_PATH=$TEST_BUILD_DIR/module/.libs WEFT_TCP_INTERFACES=lo
 # Emulation is slow, and slower on a busy host.
-export CK_TIMEOUT_MULTIPLIER=4 WEFT_VERBS_PROBE_TIMEOUT=20s WEFT_HANDSHAKE_TIMEOUT=30s
+export TEST_BRIEF=1 CK_TIMEOUT_MULTIPLIER=4 WEFT_VERBS_PROBE_TIMEOUT=20s WEFT_HANDSHAKE_TIMEOUT=30s
 
 # suite PROGRAM [PATTERN...]: a program that dies, or finds no test, fails too.
 suite() {

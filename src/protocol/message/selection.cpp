@@ -23,8 +23,9 @@ constexpr double rendezvous_ns = 200;
 constexpr double gpu_switch_ns = 145'000;
 /// A region for one operation: a look-up through both service threads, and a mapping.
 constexpr double registering_ns = 500'000;
-/// Two cores that copy half each share the memory system, and take this part of one's time.
-constexpr double halves_share = 0.65;
+/// Two cores that copy half each share the memory system, and take this part of one's time (EPYC,
+/// 256 KiB to 64 MiB: 0.50 to 0.58).
+constexpr double halves_share = 0.55;
 /// Longer messages wait for their receive, since a round trip is little beside their copy, and an
 /// unexpected one would be copied once more.
 constexpr std::uint64_t usual_most_eager = byte_window / window_shares;

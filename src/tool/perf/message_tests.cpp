@@ -257,8 +257,7 @@ void crowd_the_queues(const Plan& plan, Rank& rank) {
     const Options silent = Options().silent();
     for (std::uint64_t index = 0; index < plan.posted; ++index) {
         if (!rank.worker().recv(nullptr, 0, {first_unmatched_receive + index}, silent)) {
-            throw std::runtime_error("only " + std::to_string(index) +
-                                     " receives could be posted (raise WEFT_MAX_OPERATIONS)");
+            throw std::runtime_error("only " + std::to_string(index) + " receives could be posted");
         }
     }
     for (std::uint64_t index = 0; index < plan.unexpected; ++index) {

@@ -55,8 +55,9 @@ public:
         capabilities_.remote_kinds = kind_bit(WEFT_MEMORY_SHARED);
         capabilities_.max_payload = max_payload;
         capabilities_.transfer_cost = speed.cost(40, 10, 1);
-        // Two copies, but on two cores at once.
-        capabilities_.message_cost = speed.cost(80, 25, 0.65);
+        // Two copies, but on two cores at once. That holds for cores that share a cache; between
+        // others it was a third of this.
+        capabilities_.message_cost = speed.cost(80, 25, 0.45);
     }
 
     [[nodiscard]] const Capabilities& capabilities() const override { return capabilities_; }

@@ -66,6 +66,7 @@ void try_lengths(Link& link, weft_memory_kind kind) {
         CHECK(reinterpret_cast<std::uintptr_t>(message.payload) % 8 == 0);
         ++next;
     });
+    link.rank.barrier(); // The handler of an earlier round has gone.
     if (!link.sends) {
         link.rank.poll_until([&] { return handler.calls == count; }, "all active messages");
     } else {

@@ -110,7 +110,9 @@ private:
         CHECK_EQUAL(entry.op, link_.sends ? WEFT_OP_SEND : WEFT_OP_RECV);
         CHECK_EQUAL(entry.peer, weft_ep_peer(peer_));
         CHECK_EQUAL(number_of(entry), 1U);
-        if (entry.status != WEFT_OK || ending_.stage == Stage::announced) {
+        // A killed process's GPU memory may outlast it for a moment, and be read whole.
+        const bool may_be_read = ending_.killed && needs_gpu(buffer_.kind());
+        if (entry.status != WEFT_OK || (ending_.stage == Stage::announced && !may_be_read)) {
             CHECK_ERROR(entry, WEFT_ERR_PEER_LOST, "peer");
         } else {
             check_contents(buffer_, sent_seed); // It was done before the end.

@@ -238,7 +238,7 @@ WEFT_TEST(messages_match_as_a_simple_model_says) {
     all.push_back({"the defaults", {}});
     for (std::size_t seed = 0; seed < all.size(); ++seed) {
         set_subject("seed " + show(seed) + ", " + all[seed].name);
-        Trial(seed, all[seed].settings).run(600);
+        Trial(seed, all[seed].settings).run(repeats(600));
     }
 }
 

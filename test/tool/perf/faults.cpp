@@ -5,7 +5,8 @@
 //   early   starts one byte early     shifted  takes its data from eight bytes further on
 //   lost    moves nothing             refused  names a key that does not exist
 //
-// With "stale", every operation after the first TEST_FAULT_AFTER moves nothing.
+// With "stale", every operation after the first TEST_FAULT_AFTER moves nothing. With "few", no
+// receive is accepted after the first hundred.
 #include <weft/weft.h>
 
 #include <dlfcn.h>
@@ -83,6 +84,15 @@ weft_status weft_send(weft_ep* ep, const void* buffer, size_t length, uint64_t t
     return post({const_cast<void*>(buffer), 0, 0, length}, [&](const weft_segment& segment) {
         return call(ep, segment.buffer, segment.length, tag, params);
     });
+}
+
+weft_status weft_recv(weft_worker* worker, void* buffer, size_t length, weft_peer_id source,
+                      uint64_t tag, uint64_t mask, const weft_op_params* params) {
+    static auto* const call = original<decltype(weft_recv)>("weft_recv");
+    static const bool few = setting("TEST_FAULT") == "few";
+    static std::uint64_t calls = 0;
+    return few && ++calls > 100 ? WEFT_AGAIN
+                                : call(worker, buffer, length, source, tag, mask, params);
 }
 
 weft_status weft_am_send(weft_ep* ep, uint32_t id, const void* header, size_t header_length,

@@ -60,7 +60,7 @@ sends_counted() {
 
 queues_are_filled() {
     equal "$(($(sends_counted --unexpected 1000) - $(sends_counted)))" 1000
-    WEFT_MAX_OPERATIONS=100 exits_with 1 perf tag_lat --size 8 --posted 101
+    with_fault few 1 tag_lat --size 8 --posted 101
     contains "$stderr" "only 100 receives could be posted"
 }
 
