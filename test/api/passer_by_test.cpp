@@ -18,14 +18,23 @@ void come_and_go(std::uint32_t flags, bool one_sends) {
     }
     run_ranks(2, {.settings = {{"PROGRESS", "caller"}}, .worker_flags = flags}, [&](Rank& rank) {
         rank.idle = nullptr;
-        const std::size_t mappings = memory_mappings();
-        const std::size_t descriptors = open_descriptors();
-        rank.barrier();
+        std::size_t mappings = 0;
+        std::size_t descriptors = 0;
+        if (rank.index() == 0) {
+            rank.barrier(); // The first client has brought what is made only once.
+            mappings = memory_mappings();
+            descriptors = open_descriptors();
+            rank.barrier();
+        }
         for (std::size_t client = 0; rank.index() == 1 && client < clients; ++client) {
             CHECK_OK(weft_worker_destroy(rank.worker));
             CHECK_OK(weft_worker_create(rank.context, nullptr, &rank.worker));
             weft_ep* ep = rank.connect(rank.address_of(0));
             rank.prepare(ep);
+            if (client == 0) {
+                rank.barrier();
+                rank.barrier();
+            }
             if (one_sends && client == 3) {
                 rank.post(CALL(weft_send(ep, &client, sizeof client, 7, nullptr)));
                 rank.expect(WEFT_OP_SEND);

@@ -22,6 +22,11 @@ inline std::size_t repeats(std::size_t usual) {
     return std::getenv("TEST_BRIEF") == nullptr ? usual : (usual + 9) / 10;
 }
 
+/// Whether the environment forces all traffic through a transport for network adapters.
+inline bool on_adapters() {
+    return transports_forced() && (transport_allowed("verbs") || transport_allowed("ofi"));
+}
+
 using Scenario = void (*)(Rank&, weft_memory_kind);
 
 using Scenarios = std::vector<std::pair<std::string, Scenario>>;

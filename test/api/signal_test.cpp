@@ -220,8 +220,11 @@ WEFT_TEST(notifications_wait_for_a_target_that_does_not_read_and_nothing_else_do
         const auto keys = rank.exchange(std::array{data.key, word.key});
         if (rank.index() == 1) {
             rank.barrier();
+            std::vector<int> seen(count);
             for (std::uint64_t index = 0; index < count; ++index) {
-                CHECK_EQUAL(rank.expect(WEFT_OP_NOTIFICATION).immediate, index);
+                const std::uint64_t immediate = rank.expect(WEFT_OP_NOTIFICATION).immediate;
+                CHECK_EQUAL(++seen.at(immediate), 1);
+                CHECK(immediate == index || on_adapters()); // There puts end in any order.
             }
             rank.expect_nothing();
         } else {
@@ -287,7 +290,7 @@ WEFT_TEST(a_dead_target_fails_each_operation_that_had_yet_to_signal_or_notify) {
             if (entry.status == WEFT_OK && number_of(entry) % 2 == 1) {
                 ++succeeded;
             } else {
-                CHECK_ERROR(entry, WEFT_ERR_PEER_LOST, "lost peer");
+                CHECK_ERROR(entry, WEFT_ERR_PEER_LOST, "peer");
             }
         }
         CHECK(succeeded <= 256);

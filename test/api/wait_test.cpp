@@ -67,7 +67,9 @@ void pass_token(Rank& rank, std::uint64_t laps, const std::function<void()>& sle
     const int next = (rank.index() + 1) % rank.count();
     rank.send((rank.index() + rank.count() - 1) % rank.count(), window.key);
     const auto key = rank.receive<weft_key>(next);
-    if (chosen(rank, rank.ep(next), &laps, key, 8).direct()) {
+    const bool direct = chosen(rank, rank.ep(next), &laps, key, 8).direct();
+    rank.barrier();
+    if (direct) {
         skip("a put on a direct path wakes nobody");
     }
     const auto params = with_flags(WEFT_SILENT | WEFT_INJECT);

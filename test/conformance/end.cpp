@@ -9,6 +9,8 @@
 #include <poll.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <map>
@@ -138,12 +140,32 @@ struct Found {
     std::string missing;
 };
 
+/// A child looks, since libfabric keeps the devices that it has opened, and they are of no use to
+/// the processes that are forked afterwards.
 std::map<std::string, Found> find_transports() {
+    std::array<int, 2> line{};
+    CHECK(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, line.data()) == 0);
+    const pid_t child = fork();
+    if (child == 0) {
+        Parcel list;
+        for (const Host host; const TransportSlot& slot : host.transports.slots()) {
+            list.put_text(slot.transport);
+            list.put(slot.domain != nullptr ? slot.domain->capabilities().operations
+                                            : Operations{});
+            list.put_text(slot.domain != nullptr ? "" : slot.missing);
+        }
+        send_parcel(line[1], list);
+        _exit(0);
+    }
+    close(line[1]);
+    Parcel list = receive_parcel(line[0]);
+    close(line[0]);
+    waitpid(child, nullptr, 0);
     std::map<std::string, Found> found;
-    for (const Host host; const TransportSlot& slot : host.transports.slots()) {
-        found.try_emplace(slot.transport, slot.domain != nullptr
-                                              ? Found{slot.domain->capabilities().operations, ""}
-                                              : Found{0, slot.missing});
+    Found one;
+    for (std::string name;
+         list.take_text(name) && list.take(one.operations) && list.take_text(one.missing);) {
+        found.try_emplace(name, one);
     }
     return found;
 }

@@ -12,7 +12,8 @@ if [[ ${1-} == --in-guest ]]; then
     [[ ! -e $TEST_LIBFABRIC_2 ]] || use_libfabric_2
     suite weft-test-conformance ofi_ ^fails_only_the_accesses
     echo "ok 0 - ofi_fails_only_the_accesses_by_a_withdrawn_key # SKIP rxm drops the connection"
-    core_api
+    core_api ^after_fork
+    echo "ok 0 - after_fork # SKIP the verbs provider is of no use in a forked child"
     exit
 fi
 

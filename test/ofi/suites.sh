@@ -15,28 +15,7 @@ use_libfabric_2() {
     [[ ! -e $verbs ]] || export LD_PRELOAD=$verbs
 }
 
-skip_all() {
-    echo "1..0 # SKIP $*"
-    exit 0
-}
-
 built_with OFI || skip_all "the ofi module is not built"
-
-# suite PROGRAM [PATTERN...]: a program that dies, or finds no test, fails too.
-suite() {
-    "$TEST_BUILD_DIR/test/$1" "${@:2}" | tee "$scratch/.suite"
-    if ((PIPESTATUS[0] != 0)) || ! grep -q '^ok' "$scratch/.suite"; then
-        grep -q '^not ok' "$scratch/.suite" || echo "not ok 0 - $* runs to its end"
-    fi
-}
-
-# Numbers the results of several suites as one.
-joined() {
-    awk '/^1\.\./ { next }
-         /^(not )?ok / { sub(/ok [0-9]*/, "ok " ++count) }
-         { print; fflush() }
-         END { print "1.." count + 0 }'
-}
 
 conformance() { suite weft-test-conformance ofi_; }
 
@@ -48,7 +27,7 @@ whole_api() { suite weft-test-api ^gpu_ ^4_gib ^killed_processes; }
 core_api() {
     suite weft-test-api ^gpu_ all_sizes_between a_batch_mixes no_flag_passes a_stale_key \
         death_in_the_middle a_target_outlives closing_does_not_wait after_fork \
-        a_sleeper_sees a_notification_comes
+        a_sleeper_sees a_notification_comes messages_of_any_size_and_kind_between "$@"
 }
 
 use_checker() {

@@ -53,6 +53,32 @@ fail() {
     exit 1
 }
 
+skip_all() {
+    echo "1..0 # SKIP $*"
+    exit 0
+}
+
+# suite PROGRAM [PATTERN...]: a program that dies, or finds no test, fails too.
+suite() {
+    "$TEST_BUILD_DIR/test/$1" "${@:2}" | tee "$scratch/.suite"
+    if ((PIPESTATUS[0] != 0)) || ! grep -q '^ok' "$scratch/.suite"; then
+        grep -q '^not ok' "$scratch/.suite" || echo "not ok 0 - $* runs to its end"
+    fi
+}
+
+# Numbers the results of several suites as one, line by line.
+joined() {
+    local line count=0
+    while IFS= read -r line; do
+        if [[ $line =~ ^((not )?ok)\ [0-9]*(.*) ]]; then
+            echo "${BASH_REMATCH[1]} $((++count))${BASH_REMATCH[3]}"
+        elif [[ $line != 1..* ]]; then
+            printf '%s\n' "$line"
+        fi
+    done
+    echo "1..$count"
+}
+
 # equal ACTUAL EXPECTED
 equal() { [[ $1 == "$2" ]] || fail "'$1' is not '$2'"; }
 

@@ -3,18 +3,9 @@
 # shellcheck source=../project/tap.sh
 source "$TEST_SOURCE_DIR/test/project/tap.sh"
 
-skip_all() {
-    echo "1..0 # SKIP $*"
-    exit 0
-}
-
 vm=$TEST_SOURCE_DIR/contrib/rdma-vm
 built_with VERBS || skip_all "the verbs module is not built"
 why_not=$("$vm" --prepare 2>&1) || skip_all "${why_not//$'\n'/ }"
 
 RDMA_VM_TIMEOUT=${RDMA_VM_TIMEOUT:-900} "$vm" env TEST_SOURCE_DIR="$TEST_SOURCE_DIR" \
-    TEST_BUILD_DIR="$TEST_BUILD_DIR" bash "$TEST_SOURCE_DIR/test/verbs/in-guest.sh" "$@" |
-    awk '/^1\.\./ { next }
-         /^(not )?ok / { sub(/ok [0-9]*/, "ok " ++count) }
-         { print; fflush() }
-         END { print "1.." count + 0 }'
+    TEST_BUILD_DIR="$TEST_BUILD_DIR" bash "$TEST_SOURCE_DIR/test/verbs/in-guest.sh" "$@" | joined

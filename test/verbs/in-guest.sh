@@ -7,14 +7,6 @@ export WEFT_MODULE_PATH=$TEST_BUILD_DIR/module/.libs WEFT_TCP_INTERFACES=lo
 # Emulation is slow, and slower on a busy host.
 export TEST_BRIEF=1 CK_TIMEOUT_MULTIPLIER=4 WEFT_VERBS_PROBE_TIMEOUT=20s WEFT_HANDSHAKE_TIMEOUT=30s
 
-# suite PROGRAM [PATTERN...]: a program that dies, or finds no test, fails too.
-suite() {
-    "$TEST_BUILD_DIR/test/$1" "${@:2}" | tee "$scratch/.suite"
-    if ((PIPESTATUS[0] != 0)) || ! grep -q '^ok' "$scratch/.suite"; then
-        grep -q '^not ok' "$scratch/.suite" || echo "not ok 0 - $* runs to its end"
-    fi
-}
-
 part_conformance() {
     export WEFT_VERBS_DEVICES=rxe0
     suite weft-test-conformance verbs_
@@ -24,7 +16,11 @@ part_conformance() {
 }
 
 part_api() {
-    WEFT_TRANSPORTS=verbs suite weft-test-api ^gpu_
+    export WEFT_TRANSPORTS=verbs
+    WEFT_VERBS_DEVICES=rxe0 suite weft-test-api ^gpu_
+    echo "# Again on two rails, those that move enough to be striped"
+    suite weft-test-api ^gpu_ all_sizes_between explain no_flag_passes a_signal_shows \
+        each_forced_protocol messages_of_any_size_and_kind_between
 }
 
 part_fabric() {
@@ -37,12 +33,13 @@ part_fabric() {
 info() {
     need_tools
     exits_with 0 env "$@" "$TEST_BUILD_DIR/weft-info"
+    stdout=$(tr -s ' \n' ' ' <<<"$stdout") # Its table wraps.
 }
 
 info_describes_each_port() {
     info
     contains "$stdout" "RoCE v2 over IPv4 in software"
-    contains "$stdout" "MTU 4096"
+    contains "$stdout" "2.5 Gb/s, MTU 4096, messages up to"
     contains "$stdout" "GID 1 is 192.0.2.1 (the first routable RoCE v2 address)"
     info WEFT_VERBS_GID=rxe1=0
     contains "$stdout" "GID 1 is 192.0.2.1"

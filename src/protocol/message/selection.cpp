@@ -335,8 +335,10 @@ Ranking rank_message(Connection& connection, const Preferences& preferences,
         }
     }
     read_all_or_nothing(all, question);
-    add_stripes(connection, all, id(Protocol::read), "striped-read", Lent::most_parts);
-    add_stripes(connection, all, id(Protocol::write), "striped-write", Lent::most_parts);
+    add_stripes(connection, all, id(Protocol::read), runting ? "runt-striped-read" : "striped-read",
+                Lent::most_parts);
+    add_stripes(connection, all, id(Protocol::write),
+                runting ? "runt-striped-write" : "striped-write", Lent::most_parts);
     if (preferences.rendezvous) {
         prefer(
             all,

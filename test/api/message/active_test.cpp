@@ -67,9 +67,7 @@ void try_lengths(Link& link, weft_memory_kind kind) {
         ++next;
     });
     link.rank.barrier(); // The handler of an earlier round has gone.
-    if (!link.sends) {
-        link.rank.poll_until([&] { return handler.calls == count; }, "all active messages");
-    } else {
+    if (link.sends) {
         const Buffer buffer = link.rank.buffer(kind, payloads[0] + count);
         buffer.fill(1);
         std::array<std::byte, WEFT_AM_HEADER_MAX> header{};
@@ -80,6 +78,9 @@ void try_lengths(Link& link, weft_memory_kind kind) {
                                              payloads[index % payloads.size()], nullptr)));
         }
         expect_sent(link, count);
+    }
+    if (link.receives) {
+        link.rank.poll_until([&] { return handler.calls == count; }, "all active messages");
     }
     link.rank.barrier();
 }

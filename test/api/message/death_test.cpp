@@ -189,6 +189,7 @@ WEFT_TEST(a_death_fails_only_the_receives_of_messages_from_that_peer) {
     need_messages();
     for (const bool was_connected : {true, false}) {
         run_ranks(3, [&](Rank& rank) {
+            rank.barrier();
             if (rank.index() == 1) {
                 rank.await_death();
             }

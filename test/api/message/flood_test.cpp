@@ -83,6 +83,7 @@ void flood_beside_a_conversation(Rank& rank, std::size_t length, std::uint64_t c
     Flood small(rank, 8);
     Flood large(rank, 100'000);
     if (rank.index() == 2) {
+        rank.prepare(rank.ep(0)); // What a fabric's library takes for a connection is not counted.
         at_its_height(flood);
         rank.send(1, true);
         const weft_peer_id other = weft_ep_peer(rank.ep(1));

@@ -114,7 +114,12 @@ WEFT_TEST_HOST_AND_GPU(each_forced_protocol_moves_its_share_of_a_message) {
         CHECK_EQUAL(both(link, {"read"}).bytes + both(link, {"write"}).bytes +
                         both(link, {"stream"}).bytes,
                     rest);
-        if (name.ends_with("stream") || (rest > 0 && !can_lend(kind))) {
+        if (on_adapters() && !name.ends_with("stream")) {
+            // A stripe counts on each rail, and an adapter gains nothing by halves.
+            for (const char* operation : {"read", "write"}) {
+                CHECK(!name.ends_with(operation) || both(link, {operation}).bytes == rest);
+            }
+        } else if (name.ends_with("stream") || (rest > 0 && !can_lend(kind))) {
             check_counted(link, {"stream", "stream"}, 1, rest);
         } else if (name.ends_with("read")) {
             check_counted(link, {"read", "read"}, 1, rest);

@@ -131,6 +131,8 @@ public:
     [[nodiscard]] bool needs_progress() const { return !unexpected_.empty() && !receives_.empty(); }
     [[nodiscard]] bool is_enabled() const { return thread_.joinable(); }
     [[nodiscard]] bool is_sending_to(const Name& peer) const;
+    /// Closes the socket to a peer that has left the address vector.
+    void forget(const Name& peer) { lose(peer, FI_ECANCELED); }
 
     Domain& domain;
     Table* table = nullptr;

@@ -156,6 +156,9 @@ int remove(fid_av* av, fi_addr_t* handle, std::size_t, std::uint64_t) {
     require(table.names.contains(*handle), "only an address that is there can be removed");
     require(table.adapter == nullptr || !table.adapter->is_sending_to(table.names[*handle]),
             "an address must outlast the operations to it");
+    if (table.adapter != nullptr) {
+        table.adapter->forget(table.names[*handle]);
+    }
     table.names.erase(*handle);
     return 0;
 }
