@@ -6,8 +6,10 @@ EXTRA_DIST += \
 	%D%/compile-commands \
 	%D%/dev \
 	%D%/lint \
+	%D%/put-instructions \
 	%D%/rdma-vm \
 	%D%/rdma-vm-init \
+	%D%/two-nodes \
 	%D%/tidy \
 	$(wildcard $(srcdir)/contrib/benchmark/*.py)
 

@@ -7,6 +7,7 @@ if [[ ${1-} == --in-guest ]]; then
     # The rxm layer sizes its queue by FI_UNIVERSE_SIZE, and Soft-RoCE's are small.
     export WEFT_OFI_PROVIDER='verbs;ofi_rxm' WEFT_OFI_DEVICES=rxe0 FI_UNIVERSE_SIZE=16
     export FI_OFI_RXM_TX_SIZE=256 FI_OFI_RXM_RX_SIZE=256 FI_MR_CACHE_MAX_COUNT=0
+    export FI_OFI_RXM_USE_SRX=1 # See docs/transports.md.
     # Emulation is slow, and slower on a busy host.
     export TEST_BRIEF=1 CK_TIMEOUT_MULTIPLIER=4 WEFT_HANDSHAKE_TIMEOUT=30s
     [[ ! -e $TEST_LIBFABRIC_2 ]] || use_libfabric_2
