@@ -37,6 +37,7 @@ include src/select/Makefile.inc
 include src/wireup/Makefile.inc
 include src/protocol/Makefile.inc
 include src/core/Makefile.inc
+include src/proxy/Makefile.inc
 include src/api/Makefile.inc
 include src/tool/Makefile.inc
 include contrib/Makefile.inc

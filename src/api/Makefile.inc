@@ -1,5 +1,6 @@
 lib_LTLIBRARIES += libweft.la
 libweft_la_SOURCES = \
+	%D%/channel.cpp \
 	%D%/context.cpp \
 	%D%/entry.cpp %D%/entry.hpp \
 	%D%/inspect.cpp \

@@ -34,6 +34,8 @@ const char* name_of(HandleType type) {
         return "completion queue";
     case HandleType::listener:
         return "listener";
+    case HandleType::channel:
+        return "channel";
     case HandleType::explanation:
         break;
     }

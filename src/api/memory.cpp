@@ -106,6 +106,9 @@ weft_status weft_region_deregister(weft_region* handle, const weft_op_params* gi
         auto& context = static_cast<Context&>(region.table.context());
         weft_op_params params{};
         WEFT_TRY(read_params(given, WEFT_SILENT, params));
+        if (region.channels != 0) {
+            return Status::error(WEFT_ERR_BUSY, "a channel uses this region: destroy it first");
+        }
         if (params.cq == nullptr) {
             const auto done = std::make_shared<std::promise<void>>();
             const std::future<void> ended = done->get_future();

@@ -18,6 +18,7 @@ enum class HandleType : std::uint32_t {
     cq = 0x57f7c705,
     explanation = 0x57f7c706,
     listener = 0x57f7c720,
+    channel = 0x57f7c730,
 };
 
 class Stamp : Immovable {
@@ -57,4 +58,5 @@ struct weft_ep : weft::Handle<weft::HandleType::ep> {};
 struct weft_region : weft::Handle<weft::HandleType::region> {};
 struct weft_cq : weft::Handle<weft::HandleType::cq> {};
 struct weft_listener : weft::Handle<weft::HandleType::listener> {};
+struct weft_channel : weft::Handle<weft::HandleType::channel> {};
 struct weft_explanation : weft::Handle<weft::HandleType::explanation> {};

@@ -73,6 +73,20 @@ constexpr std::array table = std::to_array<SettingSpec>({
     {"WEFT_PIN_REGIONS", flag, "yes",
      "Pin a host region, or a peer's shared one, when a GPU first copies to or from it. It stays "
      "pinned until it is deregistered."},
+    {"WEFT_DEVICE_PATH", choice, "auto",
+     "How the operations of kernels and streams travel. auto: the kernel copies where it can reach "
+     "the peer's memory. proxy: always through the proxy thread.",
+     "auto|proxy"},
+    {"WEFT_PROXY_FIFO_SIZE", number, "8192",
+     "Operations that one channel's kernels may have on their way through the proxy. It is rounded "
+     "up to a power of two, and each takes 48 bytes of pinned memory.",
+     nullptr, 64, 1U << 20U},
+    {"WEFT_PROXY_SPIN_TIME", duration, "200ms",
+     "How long an idle proxy polls. After that it sleeps, and looks every 4 ms.",
+     nullptr, 0, day},
+    {"WEFT_PROXY_FUSE", flag, "no",
+     "Let a worker that has channels use Weft's copy kernel. Small copies to and from GPU memory "
+     "are then much faster, but the program's waiting kernels must leave a multiprocessor free."},
     {"WEFT_MAX_CHANNELS", number, "128",
      "Wire-up connections that a context keeps open. The least used close, and reopen on need.",
      nullptr, 2, 1U << 20U},

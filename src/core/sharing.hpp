@@ -30,6 +30,7 @@ public:
     ~Sharing() { stop_background(); }
 
     Status start_background();
+    [[nodiscard]] bool has_background() const { return background_.has_value(); }
     /// Without the lock.
     void stop_background();
 

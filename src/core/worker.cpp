@@ -87,6 +87,9 @@ Status Worker::check_unused() {
 }
 
 Worker::~Worker() {
+    if (attachment != nullptr) {
+        attachment->close();
+    }
     if (sharing_ != nullptr) {
         sharing_->stop_background();
     }
@@ -107,6 +110,7 @@ Worker::~Worker() {
     connections_.peers().clear();
     engine_.ifaces.clear();
     engine_.copier.reset();
+    attachment.reset();
 }
 
 /// Ends all pending work, and waits for what devices have begun. None of that depends on a peer.

@@ -13,6 +13,14 @@ namespace weft {
 class Context;
 class Messages;
 
+/// What a higher layer keeps for a worker. It is destroyed once nothing is pending any more.
+class WorkerAttachment : Immovable {
+public:
+    virtual ~WorkerAttachment() = default;
+    /// The worker is going: start nothing more, and give up its endpoints. Outside its turn.
+    virtual void close() = 0;
+};
+
 class Worker : public weft_worker {
 public:
     static Result<std::unique_ptr<Worker>> create(Context& context, const Commons& commons,
@@ -24,6 +32,7 @@ public:
     [[nodiscard]] Engine& engine() { return engine_; }
     [[nodiscard]] Rma& rma() { return rma_; }
     [[nodiscard]] Messages& messages() { return *messages_; }
+    [[nodiscard]] Connections& connections() { return connections_; }
     [[nodiscard]] PeerTable& peers() { return connections_.peers(); }
     [[nodiscard]] CompletionQueue& own_cq() { return cqs_.front(); }
     [[nodiscard]] PackedAddress address() const;
@@ -84,6 +93,8 @@ public:
     bool arm_sources();
     /// For any thread.
     void wake();
+
+    std::unique_ptr<WorkerAttachment> attachment;
 
 private:
     Worker(Context& context, const Commons& commons, std::uint32_t index,

@@ -1,6 +1,9 @@
 weftincludedir = $(includedir)/weft
 weftinclude_HEADERS = \
 	%D%/weft/atomic.h \
+	%D%/weft/channel.h \
+	%D%/weft/channel.hpp \
+	%D%/weft/device.cuh \
 	%D%/weft/inspect.h \
 	%D%/weft/listener.h \
 	%D%/weft/message.h \
@@ -9,6 +12,16 @@ weftinclude_HEADERS = \
 	%D%/weft/types.h \
 	%D%/weft/weft.h \
 	%D%/weft/weft.hpp
+
+deviceincludedir = $(includedir)/weft/device
+deviceinclude_HEADERS = \
+	%D%/weft/device/copy.cuh \
+	%D%/weft/device/fifo.cuh \
+	%D%/weft/device/machine.cuh \
+	%D%/weft/device/wire.hpp
+
+# What a source that nvcc compiles depends on.
+device_headers = %D%/weft/channel.h %D%/weft/device.cuh %D%/weft/types.h $(deviceinclude_HEADERS)
 
 transportincludedir = $(includedir)/weft/transport
 transportinclude_HEADERS = \

@@ -98,6 +98,11 @@ bool Region::try_release() {
     return true;
 }
 
+bool Region::pin(MemoryProvider& gpu, int device) {
+    const std::lock_guard lock(pin_mutex_);
+    return !released_ && pin_.acquire(gpu, range.address, range.length, device);
+}
+
 RegionTable::RegionTable(weft_context& context, Memory& memory)
     : context_(context), memory_(memory), first_serial_(random_value<std::uint64_t>()),
       next_serial_(first_serial_) {}
@@ -196,9 +201,7 @@ bool RegionTable::pin_around(const std::byte* address, std::size_t length, int d
         pinnable_count_ = pinnable_.size();
     }
     // Outside the table's lock, since it takes milliseconds.
-    const std::lock_guard lock(region->pin_mutex_);
-    return !region->released_ && region->pin_.acquire(*memory_.gpu(), region->range.address,
-                                                      region->range.length, device);
+    return region->pin(*memory_.gpu(), device);
 }
 
 } // namespace weft

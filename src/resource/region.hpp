@@ -98,11 +98,16 @@ public:
     /// The same without waiting for a GPU's running kernels: call it until it returns true.
     bool try_release();
 
+    /// Tries to pin a host region, once. Returns whether it is pinned.
+    bool pin(MemoryProvider& gpu, int device);
+
     RegionTable& table;
     weft_key key = 0;
     MemoryRange range;
     RegionBounds bounds;
     mutable Registrations registrations{range};
+    /// The channels that have it as their own side.
+    std::atomic<std::uint32_t> channels{0};
 
 private:
     friend class RegionTable;

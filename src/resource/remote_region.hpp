@@ -34,6 +34,9 @@ struct RemoteRegion {
     /// gate has drained. The imports are by transport slot; the pin is of a mapped one.
     std::vector<Import> imports;
     Pin pin;
+    /// Channels keep those two until they go, since closing a mapping would wait for the very
+    /// kernels that use the channel, and hold up all copies meanwhile. It rises inside the gate.
+    std::atomic<std::uint32_t> channels{0};
 };
 
 } // namespace weft

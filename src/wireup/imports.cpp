@@ -220,7 +220,8 @@ void Imports::link_lost(Link& link) {
 
 Instant Imports::tick() {
     draining_.remove_if([this](Held& held) {
-        if (!held.region->gate.drained() || !held.region->pin.try_release()) {
+        if (!held.region->gate.drained() || held.region->channels != 0 ||
+            !held.region->pin.try_release()) {
             return false;
         }
         drop_imports(*held.region);

@@ -96,6 +96,10 @@ void RemoteKeys::deliver(const mail::Withdrawn& mail) {
         !entry->second->region->gate.is_open()) {
         forget(entry);
     }
+    for (KeyWatcher* watcher = watchers_.front(); watcher != nullptr;
+         watcher = watchers_.next(*watcher)) {
+        watcher->withdrawn(mail.key);
+    }
 }
 
 RemoteKeys::Cache::iterator RemoteKeys::forget(Cache::iterator entry) {
@@ -126,6 +130,9 @@ void RemoteKeys::lost(const Status& why) {
     }
     forget_all();
     tell(std::move(waiters), why);
+    while (KeyWatcher* watcher = watchers_.pop_front()) {
+        watcher->lost(why);
+    }
 }
 
 } // namespace weft

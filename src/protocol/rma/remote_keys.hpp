@@ -66,6 +66,16 @@ private:
     Status failure_;
 };
 
+/// Hears that a peer has withdrawn a key, or has been lost.
+class KeyWatcher : public ListNode<KeyWatcher> {
+public:
+    virtual void withdrawn(weft_key key) = 0;
+    virtual void lost(const Status& why) = 0;
+
+protected:
+    ~KeyWatcher() = default;
+};
+
 class RemoteKeys final : public ProtocolState {
 public:
     static constexpr Slot slot = remote_keys;
@@ -87,6 +97,9 @@ public:
     /// While connecting: tells `waiter` how that ends.
     void wait_for_connection(Completion& waiter) { waiters_.push_back(&waiter); }
 
+    /// Until the watcher unlinks itself, or has been told of the loss.
+    void watch(KeyWatcher& watcher) { watchers_.push_back(watcher); }
+
     void deliver(mail::LookedUp& mail);
     void deliver(const mail::Withdrawn& mail);
 
@@ -106,6 +119,7 @@ private:
     Connection& connection_;
     RemoteKey* last_ = nullptr;
     Cache cache_;
+    List<KeyWatcher, KeyWatcher> watchers_;
     std::vector<Completion*> waiters_;
 };
 

@@ -12,10 +12,12 @@ constexpr Duration longest_nap = std::chrono::milliseconds(1);
 
 } // namespace
 
-CudaCopier::Queues::Queues(Gpu& gpu, const Settings& settings)
+CudaCopier::Queues::Queues(Gpu& gpu, const Settings& settings, const bool& engines_only)
     : ordinal(gpu.ordinal()), stager(gpu, settings, to_gpu, to_host),
-      to_gpu(gpu, settings, Route::to_gpu), to_host(gpu, settings, Route::to_host),
-      within_gpu(gpu, settings, Route::within_gpu), atomics(gpu, settings, Route::atomics) {}
+      to_gpu(gpu, settings, Route::to_gpu, engines_only),
+      to_host(gpu, settings, Route::to_host, engines_only),
+      within_gpu(gpu, settings, Route::within_gpu, engines_only),
+      atomics(gpu, settings, Route::atomics, engines_only) {}
 
 CudaCopier::Queues* CudaCopier::find_queues(int ordinal) {
     for (const auto& queues : queues_) {
@@ -32,7 +34,9 @@ Result<CudaCopier::Queues*> CudaCopier::open_queues(int ordinal) {
     }
     const auto gpu = platform_.open(ordinal);
     WEFT_TRY(gpu.status());
-    return queues_.emplace_back(std::make_unique<Queues>(**gpu, platform_.settings())).get();
+    return queues_
+        .emplace_back(std::make_unique<Queues>(**gpu, platform_.settings(), engines_only_))
+        .get();
 }
 
 Status CudaCopier::prepare(const MemoryInfo& local, const MemoryInfo& far) {

@@ -39,6 +39,7 @@ public:
     Status atomic(std::byte* word, MemoryInfo memory, const Atomic& atomic,
                   std::uint64_t* old_value, Gate* gate, Completion& completion) override;
     Status follow(Marker marker, void* handle, Completion& completion) override;
+    void keep_to_engines(bool on) override { engines_only_ = on; }
     unsigned progress() override;
     Duration arm() override;
 
@@ -48,7 +49,7 @@ public:
 private:
     /// All that the worker has on one GPU. Each part takes its resources on first use.
     struct Queues {
-        Queues(Gpu& gpu, const Settings& settings);
+        Queues(Gpu& gpu, const Settings& settings, const bool& engines_only);
         [[nodiscard]] std::array<Lane*, 4> lanes() {
             return {&to_gpu, &to_host, &within_gpu, &atomics};
         }
@@ -71,6 +72,7 @@ private:
     bool busy_ = false;    ///< Something may be pending.
     bool holding_ = false; ///< Some lane may be holding a copy back for `Copy::more`.
     bool slept_ = false;
+    bool engines_only_ = false;
     Duration nap_{};
 };
 

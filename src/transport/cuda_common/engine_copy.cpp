@@ -27,9 +27,6 @@ CUresult copy_rows(CUdeviceptr to, CUdeviceptr from, std::size_t width, std::siz
 } // namespace
 
 CUresult copy_by_engine(CUdeviceptr to, CUdeviceptr from, std::size_t length, CUstream stream) {
-    if (length >= least_plain_engine_copy || length == 1) {
-        return driver.cuMemcpyAsync(to, from, length, stream);
-    }
     // A stream writes an aligned word itself 1.8 us sooner, on the GPUs that can.
     if (cuuint64_t word = 0; length == sizeof word && to % sizeof word == 0) {
         std::memcpy(&word, as_pointer(from), sizeof word);
@@ -37,6 +34,14 @@ CUresult copy_by_engine(CUdeviceptr to, CUdeviceptr from, std::size_t length, CU
             CUDA_SUCCESS) {
             return CUDA_SUCCESS;
         }
+    }
+    return copy_later_by_engine(to, from, length, stream);
+}
+
+CUresult copy_later_by_engine(CUdeviceptr to, CUdeviceptr from, std::size_t length,
+                              CUstream stream) {
+    if (length >= least_plain_engine_copy || length == 1) {
+        return driver.cuMemcpyAsync(to, from, length, stream);
     }
     for (const std::size_t rows : row_counts) {
         if (length % rows == 0) {

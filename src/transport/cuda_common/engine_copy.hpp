@@ -14,4 +14,8 @@ namespace weft::cuda {
 /// context is current.
 CUresult copy_by_engine(CUdeviceptr to, CUdeviceptr from, std::size_t length, CUstream stream);
 
+/// The same for a source that earlier work on the stream has yet to write.
+CUresult copy_later_by_engine(CUdeviceptr to, CUdeviceptr from, std::size_t length,
+                              CUstream stream);
+
 } // namespace weft::cuda

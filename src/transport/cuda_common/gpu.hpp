@@ -48,9 +48,10 @@ public:
     struct Kernels {
         CUfunction copy = nullptr;
         CUfunction atomics = nullptr;
+        CUfunction stream_operation = nullptr;
     };
 
-    /// Both are null if they cannot run here. The first call loads them, for which the driver waits
+    /// All are null if they cannot run here. The first call loads them, for which the driver waits
     /// until the kernels that are running in the context have ended.
     const Kernels& kernels();
 

@@ -1,7 +1,8 @@
-// The kernels that do many copies, or many atomics, in one launch. Their lists lie in pinned host
-// memory.
+// The kernels that do many copies, or many atomics, in one launch, from lists in pinned host
+// memory; and the one that does a channel's operation in stream order.
 #include "transport/cuda_common/atomic_apply.hpp"
 #include "transport/cuda_common/copy_piece.hpp"
+#include "transport/cuda_common/stream_kernel.hpp"
 
 using namespace weft::cuda;
 
@@ -39,4 +40,9 @@ extern "C" __global__ void __launch_bounds__(atomic_kernel_threads)
     if (threadIdx.x < count) {
         steps[threadIdx.x].value = near[threadIdx.x].value;
     }
+}
+
+extern "C" __global__ void __launch_bounds__(stream_kernel_threads)
+    weft_stream_operation(weft::StreamOperation operation) {
+    run_stream_operation(operation, weft::device::Block(), blockIdx.x, gridDim.x);
 }

@@ -1,6 +1,7 @@
 #include "transport/cuda_common/lane.hpp"
 
 #include "transport/cuda_common/engine_copy.hpp"
+#include "transport/cuda_common/pointer.hpp"
 
 #include <algorithm>
 
@@ -28,8 +29,20 @@ constexpr std::size_t worth_a_launch = 1024;
 /// they take no more than a sixth of its time.
 constexpr Duration gathering_time = std::chrono::microseconds(40);
 
+/// A kernel does the driver's copies within one GPU, but its engines reach the host. At this size
+/// the driver's two calls take a twentieth of the time.
+constexpr std::size_t detour_size = std::size_t{8} << 20;
+
 /// A query takes 0.3 us.
 constexpr unsigned polls_between_queries = 4096;
+
+/// The copy itself does not tell: it names the GPU that sees a peer's memory, not the one that has
+/// it.
+bool stays_on_one_gpu(const Copy& copy) {
+    return !copy.segments.empty() &&
+           allocation_at(device_address(copy.segments.front().local)).device ==
+               allocation_at(device_address(copy.far_base) + copy.segments.front().offset).device;
+}
 
 /// Stays inside one gate for a run of jobs, since entering costs a full memory barrier.
 class GatePass : Immovable {
@@ -117,17 +130,25 @@ Lane::Job& Lane::take_job(Gate* gate, Completion& completion) {
 
 Status Lane::add(const Copy& copy, Completion& completion, const Gpu* far_gpu) {
     WEFT_TRY(open());
+    const bool detours = engines_only_ && route_ == Route::within_gpu && far_gpu == nullptr &&
+                         stays_on_one_gpu(copy);
+    if (detours && !detour_) [[unlikely]] {
+        auto buffer = gpu_.pinned().take_buffer(detour_size);
+        WEFT_TRY(buffer.status());
+        detour_ = std::move(*buffer);
+    }
     Job& job = take_job(copy.gate, completion);
+    job.detours = detours;
     job.rest = copy.segments;
     job.far_base = device_address(copy.far_base);
     job.far_gpu = far_gpu;
     job.put = copy.direction == Direction::put;
     // The driver uses the compute queue for any copy of managed memory, so that may as well be
     // fused.
-    const bool avoid_switch = copy.avoid_switch && route_ != Route::within_gpu &&
+    const bool avoid_switch = (copy.avoid_switch || engines_only_) && route_ != Route::within_gpu &&
                               copy.local.kind != WEFT_MEMORY_CUDA_MANAGED &&
                               copy.far.kind != WEFT_MEMORY_CUDA_MANAGED;
-    job.fusable = kernel_ != nullptr && far_gpu == nullptr && !avoid_switch &&
+    job.fusable = kernel_ != nullptr && far_gpu == nullptr && !avoid_switch && !engines_only_ &&
                   !copy.local.driver_copies_only && !copy.far.driver_copies_only;
     job.engine_only = avoid_switch && route_ == Route::to_gpu;
     enqueue(job, copy.more, !copy.segments.empty() && copy.segments.front().length >= large_);
@@ -336,7 +357,9 @@ void Lane::collect_old_values(std::uint64_t ended) {
 
 Status Lane::copy_by_driver(const Job& job, const Piece& piece) const {
     CUresult result = CUDA_SUCCESS;
-    if (job.engine_only) {
+    if (job.detours) {
+        result = copy_by_detour(piece);
+    } else if (job.engine_only) {
         result = copy_by_engine(piece.to, piece.from, piece.length, stream_->handle());
     } else if (job.far_gpu == nullptr) {
         result = driver.cuMemcpyAsync(piece.to, piece.from, piece.length, stream_->handle());
@@ -350,12 +373,27 @@ Status Lane::copy_by_driver(const Job& job, const Piece& piece) const {
     return check(result, "copy ", piece.length, " bytes on ", gpu_.label());
 }
 
+/// The stream's order lets all parts share one buffer.
+CUresult Lane::copy_by_detour(const Piece& piece) const {
+    const CUdeviceptr host = device_address(detour_->address());
+    CUresult result = CUDA_SUCCESS;
+    for (std::uint64_t done = 0; done < piece.length && result == CUDA_SUCCESS;
+         done += detour_size) {
+        const std::size_t length = std::min<std::uint64_t>(detour_size, piece.length - done);
+        result = driver.cuMemcpyAsync(host, piece.from + done, length, stream_->handle());
+        if (result == CUDA_SUCCESS) {
+            result = copy_later_by_engine(piece.to + done, host, length, stream_->handle());
+        }
+    }
+    return result;
+}
+
 Status Lane::run_pieces(const Group& group) const {
     if (group.fused_segments == 0) {
         return {};
     }
     if (group.fused_segments == 1) {
-        // Nothing to fuse; and unlike a kernel, a copy engine needs no free multiprocessor.
+        // Nothing to fuse; and to or from the host, the driver needs no free multiprocessor.
         const Piece& first = group.pieces[0];
         const Piece& last = group.pieces[group.piece_count - 1];
         return copy_by_driver(Job(), {first.to, first.from, last.to + last.length - first.to});

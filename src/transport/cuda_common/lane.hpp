@@ -29,9 +29,10 @@ constexpr std::size_t driver_copy_threshold(Route route) {
 
 class Lane : Immovable {
 public:
-    /// `gpu` is open.
-    Lane(Gpu& gpu, const Settings& settings, Route route)
-        : gpu_(gpu), settings_(settings), route_(route), large_(driver_copy_threshold(route)) {}
+    /// `gpu` is open. `engines_only` is the copier's; see `Copier::keep_to_engines`.
+    Lane(Gpu& gpu, const Settings& settings, Route route, const bool& engines_only)
+        : gpu_(gpu), settings_(settings), engines_only_(engines_only), route_(route),
+          large_(driver_copy_threshold(route)) {}
     ~Lane();
 
     /// Makes the stream and loads the kernel, unless that has been done.
@@ -68,6 +69,7 @@ private:
         bool put = false;
         bool fusable = false;
         bool engine_only = false; ///< It goes to the GPU, which must not switch processes for it.
+        bool detours = false;     ///< It stays within the GPU, but must go by way of the host.
         Status status;
 
         AtomicStep step{};
@@ -88,6 +90,7 @@ private:
     static void issue_atomic(Job& job, Group& group);
     void collect_old_values(std::uint64_t ended);
     Status copy_by_driver(const Job& job, const Piece& piece) const;
+    CUresult copy_by_detour(const Piece& piece) const;
     Status run_pieces(const Group& group) const;
     Status run_steps(const Group& group) const;
     void fail_groups_after(std::uint64_t group, const Status& why);
@@ -96,11 +99,13 @@ private:
 
     Gpu& gpu_;
     const Settings& settings_;
+    const bool& engines_only_;
     Route route_;
     std::size_t large_;
     std::unique_ptr<FlaggedStream> stream_;
     CUfunction kernel_ = nullptr;
     PinnedStore::Buffer lists_; ///< The kernel's pieces or steps, for each group in flight.
+    PinnedStore::Buffer detour_;
 
     Pool<Job> jobs_;
     List<Job> waiting_;

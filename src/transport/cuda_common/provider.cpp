@@ -4,6 +4,7 @@
 #include "transport/cuda_common/copier.hpp"
 #include "transport/cuda_common/costs.hpp"
 #include "transport/cuda_common/pointer.hpp"
+#include "transport/cuda_common/stream_kernel.hpp"
 #include "transport/cuda_common/survey.hpp"
 
 #include <algorithm>
@@ -27,6 +28,13 @@ CUresult copy_in_parts(CUdeviceptr to, CUdeviceptr from, std::size_t length, boo
         done += part;
     }
     return CUDA_SUCCESS;
+}
+
+unsigned blocks_for(const StreamOperation& operation) {
+    // Over the PCI bus 1 MiB in flight is plenty, and the rest of the GPU goes on computing.
+    const std::uint64_t most = operation.crosses_bus ? 32 : 65536;
+    return static_cast<unsigned>(
+        std::clamp<std::uint64_t>((operation.amount + stream_slice - 1) / stream_slice, 1, most));
 }
 
 } // namespace
@@ -101,6 +109,34 @@ Result<int> Provider::open_to_adapter(std::byte* address, std::size_t length, Me
 
 Status Provider::flush_adapter_writes(int device) {
     return cuda::flush_adapter_writes(platform_, device);
+}
+
+Status Provider::load_kernels(int device) {
+    WEFT_TRY(Platform::start_driver());
+    const auto gpu = platform_.open(device);
+    WEFT_TRY(gpu.status());
+    if ((*gpu)->kernels().stream_operation == nullptr) {
+        return Status::error(WEFT_ERR_UNSUPPORTED,
+                             "cuda: a channel needs kernels, and none runs on ", (*gpu)->label(),
+                             " (an earlier warning says why)");
+    }
+    return {};
+}
+
+Status Provider::enqueue(int device, const StreamOperation& operation, void* stream) {
+    Gpu& gpu = *platform_.find(device);
+    const ContextScope scope(gpu.context());
+    WEFT_TRY(scope.status());
+    const bool copies =
+        operation.channel.remote != nullptr && (operation.kind == StreamOperation::Kind::put ||
+                                                operation.kind == StreamOperation::Kind::get);
+    StreamOperation argument = operation;
+    void* arguments[] = {&argument};
+    return check(driver.cuLaunchKernel(gpu.kernels().stream_operation,
+                                       copies ? blocks_for(operation) : 1, 1, 1,
+                                       copies ? stream_kernel_threads : 1, 1, 1, 0,
+                                       static_cast<CUstream>(stream), arguments, nullptr),
+                 "queue an operation on the stream, which must be one of ", gpu.label());
 }
 
 std::vector<GpuSurvey> Provider::survey() {

@@ -27,6 +27,8 @@ public:
     Result<int> open_to_adapter(std::byte* address, std::size_t length, MemoryInfo memory,
                                 bool dmabuf) override;
     Status flush_adapter_writes(int device) override;
+    Status load_kernels(int device) override;
+    Status enqueue(int device, const StreamOperation& operation, void* stream) override;
     std::vector<GpuSurvey> survey() override;
 
 private:

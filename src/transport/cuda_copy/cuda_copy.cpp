@@ -46,6 +46,13 @@ struct LocalRange final : RemoteMemory {
         return index < granted.size() && granted[index];
     }
 
+    [[nodiscard]] std::byte* seen_from(MemoryInfo local) const override {
+        const bool reached = memory.on_gpu()
+                                 ? !crosses_gpus(local, memory) || granted_to(local.device)
+                                 : memory.kind == WEFT_MEMORY_PINNED;
+        return reached && !memory.driver_copies_only ? address : nullptr;
+    }
+
     std::byte* address = nullptr;
     std::size_t length = 0;
     MemoryInfo memory;

@@ -28,6 +28,11 @@ public:
         offset = start;
     }
 
+    [[nodiscard]] std::byte* seen_from(MemoryInfo local) const override {
+        const Imported::View* view = imported_.view_for(local);
+        return view != nullptr ? view->address + offset : nullptr;
+    }
+
 private:
     Imported imported_;
 };

@@ -23,4 +23,7 @@ long cuda_double_calls(const char* function);
 /// How much work has been queued for which a real GPU would switch between processes: kernels,
 /// copies within GPUs, and small plain copies from the host.
 long cuda_double_switches();
+
+/// How much work has been queued that needs a multiprocessor: kernels, and copies within one GPU.
+long cuda_double_computations();
 }

@@ -4,6 +4,7 @@
 #include "cuda/double/control.hpp"
 #include "cuda/double/state.hpp"
 #include "transport/cuda_common/copy_piece.hpp"
+#include "transport/cuda_common/stream_kernel.hpp"
 #include "transport/cuda_common/thread.hpp"
 
 #include <condition_variable>
@@ -55,6 +56,7 @@ struct Scheduler {
     std::condition_variable advanced;
     bool held = false;
     std::atomic<long> switches{0};
+    std::atomic<long> computations{0};
 };
 
 Scheduler& scheduler() {
@@ -164,6 +166,9 @@ CUresult copy(CUdeviceptr to, CUdeviceptr from, std::size_t length, CUstream str
         if (on_gpu(to) && (on_gpu(from) || (plain && length < least_engine_copy))) {
             ++scheduler().switches;
         }
+        if (on_gpu(to) && on_gpu(from) && block_at(to)->device == block_at(from)->device) {
+            ++scheduler().computations;
+        }
     }
     DOUBLE_TRY(enqueue(stream, [=] {
         const std::shared_lock lock(state().mutex);
@@ -234,6 +239,29 @@ bool run_atomic_kernel(CUdeviceptr list, unsigned count, CUcontext context) {
     return true;
 }
 
+/// One thread stands for each block. It holds no lock while it runs, since it may wait for long.
+bool run_stream_kernel(weft::StreamOperation operation, unsigned blocks, CUcontext context) {
+    weft_device_channel& handle = operation.channel;
+    for (void** address : {&handle.near, &handle.shared, &handle.fifo, &handle.local,
+                           &handle.remote, &handle.signals, &handle.remote_signals}) {
+        const std::shared_lock lock(state().mutex);
+        if (*address != nullptr) {
+            *address = resolve(reinterpret_cast<CUdeviceptr>(*address), 1, context, Access::kernel);
+            if (*address == nullptr) {
+                return false;
+            }
+        }
+    }
+    for (unsigned block = blocks; block-- > 0;) {
+        weft::cuda::run_stream_operation(operation, weft::device::Thread(), block, blocks);
+    }
+    return true;
+}
+
+CUfunction stream_kernel_in(CUcontext context) {
+    return reinterpret_cast<CUfunction>(&context->peers);
+}
+
 CUfunction copy_kernel_in(CUcontext context) {
     return reinterpret_cast<CUfunction>(context);
 }
@@ -261,6 +289,10 @@ void cuda_double_hold(bool held) {
 
 long cuda_double_switches() {
     return scheduler().switches;
+}
+
+long cuda_double_computations() {
+    return scheduler().computations;
 }
 
 CUresult cuCtxGetStreamPriorityRange(int* lowest, int* highest) {
@@ -457,6 +489,8 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
         *function = copy_kernel_in(context);
     } else if (std::strcmp(name, weft::cuda::atomic_kernel_name) == 0) {
         *function = atomic_kernel_in(context);
+    } else if (std::strcmp(name, weft::cuda::stream_kernel_name) == 0) {
+        *function = stream_kernel_in(context);
     } else {
         return CUDA_ERROR_NOT_FOUND;
     }
@@ -475,6 +509,12 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned /*grid_y*
     DOUBLE_ENTER(needs_context);
     CUcontext context = current_context();
     ++scheduler().switches;
+    ++scheduler().computations;
+    if (function == stream_kernel_in(context)) {
+        const auto operation = *static_cast<const weft::StreamOperation*>(arguments[0]);
+        DOUBLE_REQUIRE(blocks != 0 && threads <= weft::cuda::stream_kernel_threads);
+        return enqueue(stream, [=] { return run_stream_kernel(operation, blocks, context); });
+    }
     CUdeviceptr list = 0;
     std::memcpy(&list, arguments[0], sizeof list);
     if (function == atomic_kernel_in(context)) {

@@ -113,6 +113,9 @@ public:
 class RemoteMemory : Immovable {
 public:
     virtual ~RemoteMemory() = default;
+    /// After `Endpoint::prepare` for a GPU's memory: the range's first byte as that GPU's kernels
+    /// see it, or null if they do not.
+    [[nodiscard]] virtual std::byte* seen_from(MemoryInfo /*local*/) const { return nullptr; }
     /// With `can_map`: the range's first byte.
     std::byte* mapped = nullptr;
 };

@@ -126,6 +126,10 @@ public:
     /// Returns pending or an error.
     virtual Status follow(Marker marker, void* handle, Completion& completion) = 0;
 
+    /// While this is on, a kernel that fills the GPU may be waiting for the copies, so they must
+    /// need no multiprocessor.
+    virtual void keep_to_engines(bool /*on*/) {}
+
     /// Returns how many things it did. Cheap when idle.
     virtual unsigned progress() = 0;
 
@@ -143,6 +147,9 @@ public:
     /// without waiting, and says whether that is over; call it until then.
     virtual bool let_go() { return true; }
 };
+
+/// In <weft/device/wire.hpp>.
+struct StreamOperation;
 
 /// All that Weft knows of GPUs. One per context; thread-safe. It starts no driver and creates no
 /// GPU context for a program that has not, except in `allocate`.
@@ -193,12 +200,24 @@ public:
     /// sees to that.
     virtual Status flush_adapter_writes(int /*device*/) { return no_adapters(); }
 
+    /// Loads all of Weft's kernels now, since that waits for the program's running ones. It fails
+    /// if kernels on this GPU cannot use a channel.
+    virtual Status load_kernels(int /*device*/) { return no_kernels(); }
+
+    /// After `load_kernels`: queues the operation on the user's stream, which may be capturing.
+    virtual Status enqueue(int /*device*/, const StreamOperation& /*operation*/, void* /*stream*/) {
+        return no_kernels();
+    }
+
     /// Every GPU of the machine, visible to this process or not, for the topology.
     virtual std::vector<GpuSurvey> survey() = 0;
 
 private:
     static Status no_adapters() {
         return Status::error(WEFT_ERR_UNSUPPORTED, "adapters cannot reach this kind of GPU");
+    }
+    static Status no_kernels() {
+        return Status::error(WEFT_ERR_UNSUPPORTED, "this kind of GPU has no channels");
     }
 };
 
