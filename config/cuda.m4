@@ -14,6 +14,9 @@ AS_IF([test "$weft_have_cuda" = yes], [_WEFT_CUDA_ARCHITECTURES])
 AC_SUBST([CUDA_CPPFLAGS])
 AC_SUBST([NVCC])
 AC_SUBST([NVCC_GENCODE])
+AC_SUBST([NVCC_GENCODE_PTX])
+# Static, so that a program with it starts where there is neither a toolkit nor a driver.
+AC_SUBST([CUDART_LIBS], ["-L$weft_cuda_root/lib64 -L$weft_cuda_root/lib -lcudart_static -ldl -lrt"])
 WEFT_OPTIONAL([cuda], [HAVE_CUDA], [$weft_cuda_missing],
     [$weft_cuda_version in $weft_cuda_root, for architectures$weft_cuda_architectures])
 ])
@@ -51,7 +54,8 @@ AS_CASE([$weft_cuda_version], [12.*|13.*], [],
      weft_cuda_missing="$weft_cuda_root has CUDA $weft_cuda_version, and Weft needs 12 or 13"])
 ])
 
-# Sets NVCC_GENCODE, and proves that nvcc can compile with it.
+# Sets NVCC_GENCODE, and NVCC_GENCODE_PTX for the first architecture's PTX alone; and proves that
+# nvcc can compile with the former.
 AC_DEFUN([_WEFT_CUDA_ARCHITECTURES], [
 weft_cuda_architectures=
 AS_CASE([$with_cuda_arch],
@@ -62,6 +66,7 @@ AS_CASE([$with_cuda_arch],
     [weft_cuda_architectures=" `AS_ECHO(["$with_cuda_arch"]) | sed 's/sm_//g; s/,/ /g'`"])
 for weft_arch in $weft_cuda_architectures; do
     NVCC_GENCODE="$NVCC_GENCODE -gencode arch=compute_$weft_arch,code=sm_$weft_arch"
+    : ${NVCC_GENCODE_PTX:="-gencode arch=compute_$weft_arch,code=compute_$weft_arch"}
 done
 NVCC_GENCODE="$NVCC_GENCODE -gencode arch=compute_$weft_arch,code=compute_$weft_arch"
 

@@ -27,8 +27,7 @@ if HAVE_CUDA
 noinst_PROGRAMS += %D%/weft-raw-cuda
 contrib_weft_raw_cuda_SOURCES = %D%/raw/cuda.cpp %D%/raw/loop.hpp
 contrib_weft_raw_cuda_CPPFLAGS = $(CUDA_CPPFLAGS)
-contrib_weft_raw_cuda_LDADD = \
-	-L$(NVCC:%/bin/nvcc=%/lib64) -L$(NVCC:%/bin/nvcc=%/lib) -lcudart_static -ldl -lrt
+contrib_weft_raw_cuda_LDADD = $(CUDART_LIBS)
 endif
 
 # For scripts: `make print-libdir` prints that variable, and `everything` is all that is compiled.

@@ -30,6 +30,7 @@ include test/message/Makefile.inc
 include test/adapter/Makefile.inc
 include test/topology/Makefile.inc
 include test/cuda/Makefile.inc
+include test/device/Makefile.inc
 include test/verbs/Makefile.inc
 include test/ofi/Makefile.inc
 include test/tool/Makefile.inc

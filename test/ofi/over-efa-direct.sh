@@ -14,5 +14,7 @@ fi
 {
     conformance
     "$api"
+    channels
+    on_gpu suite weft-test-channel changing_data packets_need
     on_gpu suite weft-test-conformance ofi_puts_and_gets
 } | joined

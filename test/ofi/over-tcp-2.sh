@@ -9,4 +9,5 @@ use_libfabric_2
 {
     conformance
     whole_api
+    channels
 } | joined

@@ -7,4 +7,6 @@ export WEFT_OFI_PROVIDER=tcp
 {
     conformance
     core_api
+    suite weft-test-channel ones_and_twos changing_data
+    ! built_with CUDA || suite weft-test-kernels
 } | joined

@@ -30,6 +30,9 @@ core_api() {
         a_sleeper_sees a_notification_comes messages_of_any_size_and_kind_between "$@"
 }
 
+# Channels through the proxy, with threads of the host as their callers.
+channels() { suite weft-test-channel _on_forced; }
+
 use_checker() {
     export FI_PROVIDER_PATH=$TEST_BUILD_DIR/test/ofi/checker/.libs
     export WEFT_OFI_PROVIDER=efa WEFT_OFI_FABRIC=$1 WEFT_GDR_LEVEL=SYS

@@ -23,6 +23,10 @@ part_api() {
         each_forced_protocol messages_of_any_size_and_kind_between
 }
 
+part_channels() {
+    WEFT_TRANSPORTS=verbs suite weft-test-channel changing_data packets_need killed nothing_lands
+}
+
 part_fabric() {
     suite weft-test-verbs
     tc qdisc del dev rail1 root 2>/dev/null
@@ -75,7 +79,7 @@ part_tools() {
     check "contrib/two-nodes runs the suites and the benchmark" two_nodes_runs
 }
 
-(($# > 0)) || set -- conformance api tools fabric
+(($# > 0)) || set -- conformance api channels tools fabric
 for part; do
     started=$SECONDS
     ("part_$part")
