@@ -83,19 +83,17 @@ class Weft(Contender):
             "--json",
             *row.weft_flags,
             *([f"--{row.queue[0]}={row.queue[1]}"] if row.queue else []),
-            transports="tcp" if row.over_tcp else None,
+            **dict(row.weft_settings),
+            **({"WEFT_TRANSPORTS": "tcp"} if row.over_tcp else {}),
         )
         path = f"{json_field(line, 'transport')} {json_field(line, 'protocol')}"
         return Sample(float(json_field(line, row.metric.key)), path)
 
-    def perf(self, *arguments: str, transports: Optional[str] = None) -> str:
+    def perf(self, *arguments: str, **settings: str) -> str:
         modules = self.setup.programs / "module" / ".libs"  # Where a build keeps them.
         defaults = {"WEFT_MODULE_PATH": str(modules)} if modules.is_dir() else {}
         command = [self.setup.find("weft-perf"), *arguments]
-        environment = self.setup.environment(**defaults)
-        if transports:
-            environment["WEFT_TRANSPORTS"] = transports
-        return run(command, environment, self.setup.timeout)
+        return run(command, {**self.setup.environment(**defaults), **settings}, self.setup.timeout)
 
     @cached_property
     def _why_no_gpu(self) -> Optional[str]:

@@ -55,6 +55,7 @@ class Row:
     metric: Metric
     target: Target
     weft_flags: tuple[str, ...] = ()
+    weft_settings: tuple[tuple[str, str], ...] = ()  # They win over the environment.
     over_tcp: bool = False  # Otherwise each library takes its best path within the host.
     queue: Optional[tuple[str, int]] = None  # Which of weft-perf's queues to fill, and how far.
     ucx: Optional[UcxTest] = None

@@ -88,6 +88,43 @@ def host_copy(host_kind: str, to_gpu: bool, size: int, target: float) -> Row:
     )
 
 
+def kernel_settings(path: str) -> tuple[tuple[str, str], ...]:
+    """For "direct", "proxy", or "fused": the proxy with Weft's copy kernel."""
+    return (
+        ("WEFT_DEVICE_PATH", "auto" if path == "direct" else "proxy"),
+        ("WEFT_PROXY_FUSE", "y" if path == "fused" else "n"),
+    )
+
+
+def kernel_signal(path: str) -> Row:
+    """weft-perf reports half of the round trip, whose target is 6 us."""
+    return Row(
+        name=f"kernel-signal-{path}",
+        title=f"kernel's signal to a host peer, {path}, half a round trip",
+        test="device_put_lat",
+        size=0,
+        window=1,
+        memory=("cuda", "shared"),
+        metric=LATENCY,
+        target=Target(3),
+        weft_settings=kernel_settings(path),
+    )
+
+
+def kernel_puts(path: str, remote: str) -> Row:
+    return Row(
+        name=f"kernel-rate-{path}-{remote}",
+        title=f"1,024 threads' scattered puts of 8 B to {remote}, {path}",
+        test="device_put_rate",
+        size=8,
+        window=1024,
+        memory=("cuda", remote),
+        metric=RATE,
+        target=Target(10),
+        weft_settings=kernel_settings(path),
+    )
+
+
 ROWS = (
     tagged("shm", 8, LATENCY, of_ucx=0.9, ucx_iterations=700_000),
     tagged("shm", 8, RATE, of_ucx=1.5, ucx_iterations=4_000_000),
@@ -170,4 +207,22 @@ ROWS = (
     host_copy("registered", to_gpu=True, size=64 * MIB, target=0.95),
     host_copy("registered", to_gpu=False, size=64 * MIB, target=0.95),
     host_copy("pageable", to_gpu=True, size=256 * MIB, target=2),
+    kernel_signal("direct"),
+    kernel_signal("proxy"),
+    kernel_puts("direct", "cuda"),
+    kernel_puts("proxy", "shared"),
+    kernel_puts("proxy", "cuda"),
+    kernel_puts("fused", "cuda"),
+    Row(
+        name="kernel-put-large",
+        title="a grid's direct put, 256 MiB",
+        test="device_put_rate",
+        size=256 * MIB,
+        window=1,
+        memory=GPU_TO_GPU,
+        metric=BANDWIDTH,
+        target=Target(0.9, of=RAW),
+        weft_settings=kernel_settings("direct"),
+        raw=RawLoop("weft-raw-cuda", "cuda-to-cuda"),
+    ),
 )

@@ -46,6 +46,12 @@ keeps_tcp_rows_to_tcp_on_loopback() {
     contains "$(grep -m 1 ^ucx calls)" "UCX_TLS=tcp UCX_NET_DEVICES=lo UCX_ALLOC_PRIO=heap"
 }
 
+keeps_kernel_rows_to_their_paths() {
+    WEFT_DEVICE_PATH=auto with_doubles 0 --only kernel-signal-proxy
+    contains "$(grep -m 1 ^weft calls)" "device_put_lat --size=0"
+    contains "$(grep -m 1 ^weft calls)" WEFT_DEVICE_PATH=proxy
+}
+
 wants_latencies_low() {
     with_doubles 0 --only shm-tag-lat-8,cuda-tag-lat-1m
     equal "$(report "[(round(row['ratio'], 2), row['result']) for row in rows]")" \
@@ -99,6 +105,7 @@ runs_the_real_programs() {
 
 check "it takes medians, converts UCX's units and turns the order" takes_medians_in_turning_order
 check "it keeps the tcp rows to tcp, on loopback" keeps_tcp_rows_to_tcp_on_loopback
+check "it keeps the kernel rows to their paths" keeps_kernel_rows_to_their_paths
 check "it wants latencies below their targets" wants_latencies_low
 check "it compares a full queue with one entry" compares_a_full_queue_with_one_entry
 check "it gives Weft and UCX the same work" gives_both_the_same_work

@@ -10,7 +10,7 @@ from pathlib import Path
 
 ARGUMENTS = sys.argv[1:]
 FAULT = os.environ.get("DOUBLE_FAULT")
-SETTINGS = ("WEFT_TRANSPORTS", "UCX_TLS", "UCX_NET_DEVICES", "UCX_ALLOC_PRIO")
+SETTINGS = ("WEFT_DEVICE_PATH", "WEFT_TRANSPORTS", "UCX_TLS", "UCX_NET_DEVICES", "UCX_ALLOC_PRIO")
 
 
 def note(who: str) -> int:

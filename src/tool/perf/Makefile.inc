@@ -5,8 +5,10 @@ weft_perf_SOURCES = \
 	%D%/atomic_tests.cpp \
 	%D%/buffer.cpp \
 	%D%/buffer.hpp \
+	%D%/device_tests.cpp \
 	%D%/flags.cpp \
 	%D%/flags.hpp \
+	%D%/kernels.hpp \
 	%D%/layout.cpp \
 	%D%/layout.hpp \
 	%D%/main.cpp \
@@ -30,3 +32,18 @@ weft_perf_SOURCES = \
 	%D%/side_channel.hpp \
 	%D%/stream.hpp \
 	%D%/test.hpp
+
+EXTRA_DIST += %D%/kernels.cu
+
+if HAVE_CUDA
+weft_perf_LDADD += %D%/kernels.o $(CUDART_LIBS)
+weft_perf_DEPENDENCIES = libtoolcommon.la libweft.la %D%/kernels.o
+CLEANFILES += %D%/kernels.o
+
+%D%/kernels.o: %D%/kernels.cu %D%/kernels.hpp $(device_headers) config.status
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(NVCC) -std=c++17 $(NVCCFLAGS) $(NVCC_GENCODE) -Xcompiler -fPIC \
+		$(TOOL_CPPFLAGS) -c -o $@ $<
+else
+weft_perf_SOURCES += %D%/no_kernels.cpp
+weft_perf_DEPENDENCIES = libtoolcommon.la libweft.la
+endif

@@ -12,7 +12,8 @@ namespace {
 
 std::vector<TestEntry> all_tests() {
     std::vector<TestEntry> tests;
-    for (const std::span<const TestEntry> family : {rma_tests(), message_tests(), atomic_tests()}) {
+    for (const std::span<const TestEntry> family :
+         {rma_tests(), message_tests(), atomic_tests(), device_tests()}) {
         tests.insert(tests.end(), family.begin(), family.end());
     }
     return tests;

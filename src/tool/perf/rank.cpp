@@ -18,8 +18,10 @@ namespace {
 constexpr std::chrono::milliseconds wakeful_time{2};
 
 /// A program that talks to GPU memory has started its GPU, even if its own buffer is on the host.
-Memory touch_gpu(const Context& context, const Plan& plan, Side side) {
-    for (const Placement& placement : {plan.memory[side], plan.memory[other(side)]}) {
+/// A kernel's peer has not: with a context on the same GPU, it would take turns with that kernel.
+Memory touch_gpu(const Context& context, const Plan& plan, Side side, Traffic traffic) {
+    const Side far = traffic.from_kernels ? side : other(side);
+    for (const Placement& placement : {plan.memory[side], plan.memory[far]}) {
         if (tool::needs_gpu(placement.kind)) {
             return {context, 256, WEFT_MEMORY_CUDA, placement.device};
         }
@@ -57,7 +59,8 @@ BootId boot_id() {
 Rank::Rank(const Plan& plan, const Context& context, Side side, SideChannel* channel,
            Traffic traffic, std::size_t buffer_length)
     : side_(side), channel_(channel), names_regions_(plan.register_local),
-      always_polls_(plan.polled), context_(context), gpu_in_use_(touch_gpu(context_, plan, side)) {
+      always_polls_(plan.polled), context_(context),
+      gpu_in_use_(touch_gpu(context_, plan, side, traffic)) {
     // After the threads of Weft and the driver have started, so that they stay free; before the
     // buffers are touched, so that they lie on this CPU's NUMA node.
     if (!plan.cpus.empty()) {
@@ -68,7 +71,8 @@ Rank::Rank(const Plan& plan, const Context& context, Side side, SideChannel* cha
             allocate(plan, each, traffic, buffer_length);
         }
     }
-    worker_ = Worker(context_);
+    worker_ = Worker(context_,
+                     traffic.from_kernels && plays(local_side) ? WEFT_WORKER_PROGRESS_THREAD : 0);
     connect();
 }
 

@@ -17,6 +17,8 @@ struct Traffic {
 
     std::array<bool, 2> sends{};        ///< By side: whether its data goes to the other.
     Exposed exposed = Exposed::nothing; ///< What the other side reaches by key.
+    /// The local side's kernels start the operations, and the remote side is a host's thread.
+    bool from_kernels = false;
 };
 
 struct Buffers {
@@ -43,7 +45,7 @@ public:
 
     /// For an operation on this buffer: it makes no entry, and counts in `completed`.
     [[nodiscard]] Options options(const Buffer& buffer);
-    [[nodiscard]] std::uint64_t completed() const { return completed_; }
+    [[nodiscard]] std::uint64_t completed() const { return read(completed_); }
     /// For a message that needed no operation to arrive.
     void count_arrival() { ++completed_; }
 
@@ -61,10 +63,10 @@ public:
     /// Sees one operation through, without counting it in `completed`. `post(options)` posts it.
     template <typename Post>
     void complete(Post post) {
-        const std::uint64_t before = uncounted_;
+        const std::uint64_t before = read(uncounted_);
         const Options options = Options().silent().counter(&uncounted_);
         wait_until([&] { return post(options); });
-        wait_until([&] { return uncounted_ != before; });
+        wait_until([&] { return read(uncounted_) != before; });
     }
 
     /// Returns when the peer has all that was put.
@@ -93,6 +95,11 @@ public:
 private:
     /// Some tens of microseconds: rare enough that a pause does not show in a latency.
     static constexpr unsigned polls_between_pauses = 8192;
+
+    /// A progress thread may be counting.
+    static std::uint64_t read(const std::uint64_t& counter) {
+        return __atomic_load_n(&counter, __ATOMIC_ACQUIRE);
+    }
 
     void allocate(const Plan& plan, Side side, Traffic traffic, std::size_t length);
     void connect();

@@ -14,24 +14,29 @@ namespace {
 
 constexpr std::uint64_t mebibyte = 1 << 20;
 
+bool uses_every_slot(Window meaning) {
+    return meaning == Window::segments || meaning == Window::threads;
+}
+
 /// By default a window is deep enough to hide a kernel launch behind small operations, and holds a
 /// bounded amount of memory.
 std::uint64_t window_for(const Plan& plan, Window meaning, std::uint64_t size) {
     if (meaning == Window::none) {
         return 1;
     }
-    const std::uint64_t budget = (meaning == Window::segments ? 128 : 64) * mebibyte;
+    const std::uint64_t budget = (uses_every_slot(meaning) ? 128 : 64) * mebibyte;
     const std::uint64_t least = size <= 256 * mebibyte ? 2 : 1;
     const std::uint64_t window =
         plan.window != 0
             ? plan.window
-            : std::clamp<std::uint64_t>(budget / std::max<std::uint64_t>(size, 1), least, 4096);
+            : std::clamp<std::uint64_t>(budget / std::max<std::uint64_t>(size, 1), least,
+                                        meaning == Window::threads ? 1024 : 4096);
     const bool limited = meaning == Window::in_flight && plan.iterations != 0;
     return limited ? std::min(window, plan.iterations) : window;
 }
 
 Layout layout_for(const Plan& plan, Window meaning, std::uint64_t size) {
-    const bool scattered = meaning == Window::segments;
+    const bool scattered = uses_every_slot(meaning);
     return {size, scattered || plan.verify ? window_for(plan, meaning, size) : 1, scattered};
 }
 
@@ -58,6 +63,7 @@ public:
         const std::vector<weft_counter> before = rank_.worker().counters();
         measurement.seconds = checked_run(iterations, 1);
         name_paths(measurement, rank_, method_.op, before);
+        test_->name_path(measurement);
         return measurement;
     }
 
@@ -70,7 +76,7 @@ private:
     [[nodiscard]] double transfers_per_iteration() const {
         const auto& sends = method_.traffic.sends;
         const std::uint64_t directions = sends[local_side] && sends[remote_side] ? 2 : 1;
-        const std::uint64_t segments = method_.window == Window::segments ? trial_.window : 1;
+        const std::uint64_t segments = uses_every_slot(method_.window) ? trial_.window : 1;
         return static_cast<double>(directions * segments);
     }
 

@@ -6,6 +6,7 @@
 #include "perf/pattern.hpp"
 #include "perf/plan.hpp"
 #include "perf/rank.hpp"
+#include "perf/report.hpp"
 
 #include <memory>
 #include <span>
@@ -32,6 +33,9 @@ public:
     /// the data. A side with nothing to do returns at once, and its worker is polled for it.
     virtual void run(std::uint64_t iterations) = 0;
 
+    /// May correct what the worker's counters say of the path.
+    virtual void name_path(Measurement& /*measurement*/) const {}
+
     /// For --verify, after a run: what is wrong on a side that this rank plays. Before the run its
     /// destination was poisoned, and the other side's source got the pattern of `seed`.
     [[nodiscard]] virtual std::optional<std::string> mismatch(const Trial& trial, Side side,
@@ -47,6 +51,7 @@ enum class Window {
     none,      ///< One operation at a time.
     in_flight, ///< Iteration i uses slot i, round and round.
     segments,  ///< Each iteration uses every slot, in shuffled order.
+    threads,   ///< The same, with a thread of a kernel for each slot.
 };
 
 struct Method {
@@ -76,5 +81,6 @@ std::unique_ptr<Test> make_test(const Trial& trial) {
 std::span<const TestEntry> rma_tests();
 std::span<const TestEntry> message_tests();
 std::span<const TestEntry> atomic_tests();
+std::span<const TestEntry> device_tests();
 
 } // namespace weft::perf

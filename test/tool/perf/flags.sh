@@ -6,7 +6,7 @@ source "$TEST_SOURCE_DIR/test/tool/perf/common.sh"
 help_is_whole() {
     local word
     exits_with 0 perf --help
-    for word in "${all_tests[@]}" fadd_lat --listen --size --mem --iters --window --cpus --verify --json Examples; do
+    for word in "${all_tests[@]}" fadd_lat device_put_lat device_put_rate --listen --size --mem --iters --window --cpus --verify --json Examples; do
         contains "$stdout" "$word"
     done
 }

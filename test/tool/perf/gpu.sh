@@ -48,6 +48,30 @@ fails_once_without_a_gpu() {
     equal "$stdout" ""
 }
 
+# kernels_take PROTOCOL TRANSPORT ARGUMENT...
+kernels_take() {
+    verifies 4 device_put_rate --size 1,16,257,100001 --window 70 "${@:3}"
+    equal "$(column protocol | xargs -n 1 | sort -u) $(column transport | xargs -n 1 | sort -u)" "$1 $2"
+    verifies 4 device_put_lat --size 0,8,17,100001 "${@:3}"
+}
+
+kernels_verify() {
+    kernels_take direct shm --mem cuda,shared
+    kernels_take direct cuda_ipc --mem cuda
+    kernels_take direct cuda_copy --mem cuda --same-process
+    WEFT_DEVICE_PATH=proxy kernels_take proxy cuda_ipc --mem cuda
+    WEFT_TRANSPORTS=tcp kernels_take proxy tcp --mem cuda,host
+}
+
+kernels_fail_once_without_a_gpu() {
+    local test
+    for test in device_put_lat device_put_rate; do
+        CUDA_VISIBLE_DEVICES='' exits_with 1 perf "$test" --size 8
+        equal "$(wc -l <<<"$stderr")" 1
+        contains "$stderr" "this test runs kernels"
+    done
+}
+
 for kind in "${kinds[@]}"; do
     check "double: $kind to and from every kind" on_double moves_between "$kind" "${kinds[@]}"
 done
@@ -66,4 +90,6 @@ for where in double gpu; do
     check "$where: a lost byte is caught" "on_$where" catches_a_lost_byte
 done
 check "GPU memory without a GPU is one error" fails_once_without_a_gpu
+check "gpu: the tests with kernels verify on each path" on_gpu kernels_verify
+check "a test with kernels without a GPU is one error" kernels_fail_once_without_a_gpu
 finish
