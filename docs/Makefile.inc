@@ -7,6 +7,8 @@ examplesdir = $(docdir)/examples
 dist_examples_DATA = \
 	%D%/examples/Makefile \
 	%D%/examples/block_server.cpp \
+	%D%/examples/exchange.cu \
+	%D%/examples/loader.cu \
 	%D%/examples/ping_pong.c \
 	%D%/examples/put_get.c \
 	%D%/examples/put_get.cu

@@ -13,7 +13,7 @@ weft_folder := $(shell pkg-config --variable=libdir weft)
 
 programs = block_server ping_pong put_get
 ifneq ($(shell command -v $(NVCC)),)
-programs += put_get_cuda
+programs += exchange_cuda loader_cuda put_get_cuda
 endif
 
 all: $(programs)

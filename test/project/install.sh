@@ -122,23 +122,37 @@ serves_gpu_blocks() {
     serves_blocks cuda cuda_ipc
 }
 
-cuda_example_builds() {
+cuda_examples_build() {
+    local name
     need_program nvcc
-    build_example put_get_cuda
+    for name in put_get exchange loader; do
+        build_example "${name}_cuda"
+    done
 }
 
-cuda_example_runs() {
+# cuda_example_prints NAME COUNT PATTERN: so many lines of its output match.
+cuda_example_prints() {
     local status=0
     need_program nvcc
     built_with CUDA || skip "this build has no CUDA"
-    timeout 120 examples/put_get_cuda >output 2>&1 || status=$?
+    timeout 120 "examples/$1_cuda" >output 2>&1 || status=$?
     cat output
     if ((status == 77)); then
         grep "There is no GPU" output
         skip "there is no GPU"
     fi
     equal "$status" 0
-    equal "$(grep -c ': 0 wrong words' output)" 2
+    equal "$(grep -c "$3" output)" "$2"
+}
+
+exchange_example() {
+    cuda_example_prints exchange 2 'found 1048576 of 1048576'
+    WEFT_TRANSPORTS=tcp cuda_example_prints exchange 2 'found 1048576 of 1048576.*proxy over tcp'
+}
+
+loader_example() {
+    cuda_example_prints loader 2 'direct over shm\|^32 of 32 batches'
+    WEFT_TRANSPORTS=tcp cuda_example_prints loader 2 'proxy over tcp\|^32 of 32 batches'
 }
 
 uninstall_leaves_nothing() {
@@ -155,12 +169,15 @@ check "modules load from the library's own folder" modules_load_from_the_prefix
 check "each C header compiles alone as C99" headers_stand_alone '*.h' c c99 "${cc[@]}"
 check "each C header compiles alone as C++" headers_stand_alone '*.h' c++ c++11 "${cxx[@]}"
 check "each C++ header compiles alone" headers_stand_alone '*.hpp' c++ c++20 "${cxx[@]}"
+check "device.cuh compiles alone for the host" headers_stand_alone device.cuh c++ c++17 "${cxx[@]}"
 check "the C example builds through pkg-config, and runs" c_example
 check "the ping-pong example runs" ping_pong_example
 check "the block server hands out host memory without a GPU" serves_host_blocks
 check "the block server hands out the memory of the driver's double" serves_the_doubles_blocks
 check "the block server hands out GPU memory" serves_gpu_blocks
-check "the CUDA example builds through pkg-config" cuda_example_builds
-check "the CUDA example runs" cuda_example_runs
+check "the CUDA examples build through pkg-config" cuda_examples_build
+check "the CUDA example of put and get runs" cuda_example_prints put_get 2 ': 0 wrong words'
+check "the kernels of the exchange example find each other's data" exchange_example
+check "the loader example computes on the right batches" loader_example
 check "make uninstall leaves no file" uninstall_leaves_nothing
 finish
