@@ -21,6 +21,23 @@ transfer(const char* call, weft_ep* ep, const weft_segment& segment, const weft_
         });
 }
 
+[[gnu::noinline]] weft_status put(weft_ep* ep, const void* buffer, size_t length, weft_key key,
+                                  uint64_t offset, const weft_op_params* params) {
+    return transfer<Direction::put>("weft_put", ep,
+                                    {const_cast<void*>(buffer), key, offset, length}, params);
+}
+
+[[gnu::noinline, gnu::cold]] weft_status put_next(weft_ep* ep, const PutStream& stream) {
+    const weft_segment next = stream.next();
+    const weft_op_params params = stream.params();
+    return put(ep, next.buffer, next.length, next.key, next.offset, &params);
+}
+
+/// Apart, so that `weft_put` saves no registers.
+[[gnu::noinline]] weft_status put_in_stream(weft_ep* ep, PutStream& stream) {
+    return stream.post_next() ? WEFT_OK : put_next(ep, stream);
+}
+
 Status check_segments(SegmentArray segments) {
     WEFT_TRY(check_array(segments.data, segments.count, segments.stride, sizeof(weft_segment)));
     // A later release's segments may ask for what this one cannot do.
@@ -47,8 +64,18 @@ weft_status transfer_batch(const char* call, Direction direction, weft_ep* ep,
 
 weft_status weft_put(weft_ep* ep, const void* buffer, size_t length, weft_key key, uint64_t offset,
                      const weft_op_params* params) {
-    return transfer<Direction::put>(__func__, ep, {const_cast<void*>(buffer), key, offset, length},
-                                    params);
+    if (ep != nullptr && ep->stamp.is_live(HandleType::ep)) [[likely]] {
+        const auto& endpoint = *static_cast<PeerHandle*>(ep);
+        PutStream* stream = endpoint.worker.sharing() == nullptr
+                                ? endpoint.worker.rma().open_put_stream()
+                                : nullptr;
+        if (stream != nullptr &&
+            stream->admits(endpoint.peer, endpoint.cq,
+                           {const_cast<void*>(buffer), key, offset, length}, params)) {
+            return put_in_stream(ep, *stream);
+        }
+    }
+    return put(ep, buffer, length, key, offset, params);
 }
 
 weft_status weft_get(weft_ep* ep, void* buffer, size_t length, weft_key key, uint64_t offset,
@@ -89,7 +116,7 @@ weft_status weft_atomic(weft_ep* ep, weft_atomic_op op, weft_atomic_type type, u
 
 weft_status weft_ep_fence(weft_ep* ep) {
     return post(__func__, ep, nullptr, 0, [](PeerHandle& endpoint, const Options& /*options*/) {
-        return Rma::fence(endpoint.peer);
+        return endpoint.worker.rma().fence(endpoint.peer);
     });
 }
 

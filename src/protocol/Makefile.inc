@@ -25,6 +25,7 @@ libinternal_la_SOURCES += \
 	%D%/rma/lone_transfer.cpp %D%/rma/lone_transfer.hpp \
 	%D%/rma/operation.cpp %D%/rma/operation.hpp \
 	%D%/rma/own_regions.cpp %D%/rma/own_regions.hpp \
+	%D%/rma/put_stream.cpp %D%/rma/put_stream.hpp \
 	%D%/rma/remote_keys.cpp %D%/rma/remote_keys.hpp \
 	%D%/rma/rma.cpp %D%/rma/rma.hpp \
 	%D%/rma/selection.cpp %D%/rma/selection.hpp \

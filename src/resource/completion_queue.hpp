@@ -34,6 +34,15 @@ public:
         ++reserved_;
     }
 
+    /// The same, unless the entries and reservations fill the queue.
+    [[nodiscard]] bool try_reserve() {
+        if (unread() + reserved_ >= capacity_) [[unlikely]] {
+            return false;
+        }
+        ++reserved_;
+        return true;
+    }
+
     void cancel_reservation() { --reserved_; }
 
     /// Turns a reservation into an entry, for the caller to fill.

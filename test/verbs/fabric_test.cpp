@@ -172,6 +172,56 @@ WEFT_TEST(a_put_longer_than_the_ports_largest_message_is_split) {
     });
 }
 
+WEFT_TEST(a_stream_of_short_silent_puts_keeps_every_promise) {
+    run_across({}, [](Rank& rank) {
+        constexpr std::size_t words = 400; // More than the send queue holds.
+        const Window window = rank.window(WEFT_MEMORY_HOST, 8 * words, 1);
+        const weft_key key = rank.exchange(window.key);
+        std::uint64_t done = 0;
+        const auto params = sized(weft_op_params{
+            .flags = WEFT_SILENT | WEFT_INJECT, .context = as_context(7), .counter = &done});
+        const auto put_all = [&](std::uint64_t seed) {
+            const Buffer source(WEFT_MEMORY_HOST, 8 * words);
+            source.fill(seed);
+            for (std::size_t at = 0; at < 8 * words; at += 8) {
+                CHECK_OK(weft_put(rank.ep(), source.data() + at, 8, key, at, &params));
+            }
+            source.fill(99);
+        };
+        if (rank.index() == 0) {
+            rank.prepare(rank.ep(), {key});
+            rank.put(rank.ep(), window.data(), 8, key);
+            put_all(2);
+            CHECK_ERROR(weft_put(rank.ep(), &done, 8, key, 8 * words - 7, &params),
+                        WEFT_ERR_OUT_OF_RANGE, "");
+            CHECK_ERROR(weft_put(rank.ep(), nullptr, 8, key, 0, &params), WEFT_ERR_INVALID_ARGUMENT,
+                        "");
+            CHECK_OK(weft_ep_fence(rank.ep()));
+            put_all(3);
+            rank.flush(rank.ep());
+            CHECK_EQUAL(done, 2 * words);
+            CHECK_EQUAL(rank.counted({"put", "zcopy", "verbs"}).count, 2 * words + 1);
+        }
+        rank.barrier();
+        if (rank.index() == 1) {
+            window.check_all(3);
+            CHECK_OK(weft_region_deregister(window.take_region(), nullptr));
+        }
+        rank.barrier();
+        std::size_t accepted = 0;
+        while (rank.index() == 0 && accepted < 20 &&
+               weft_put(rank.ep(), &done, 8, key, 0, &params) == WEFT_OK) {
+            ++accepted;
+        }
+        for (; accepted > 0; --accepted) {
+            const Entry entry = rank.next();
+            CHECK(entry.status == WEFT_ERR_INVALID_KEY && number_of(entry) == 7);
+        }
+        CHECK_EQUAL(done, rank.index() == 0 ? 2 * words : 0);
+        rank.barrier();
+    });
+}
+
 WEFT_TEST(credits_keep_a_flood_from_meeting_an_empty_receive_queue) {
     run_across({}, [](Rank& rank) {
         constexpr std::uint64_t count = 1000;

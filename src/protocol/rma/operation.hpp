@@ -10,6 +10,7 @@
 #include "protocol/rma/emulated_initiator.hpp"
 #include "protocol/rma/epilogue.hpp"
 #include "protocol/rma/lone_transfer.hpp"
+#include "protocol/rma/put_stream.hpp"
 #include "protocol/rma/remote_keys.hpp"
 #include "protocol/rma/staged.hpp"
 #include "protocol/rma/striped.hpp"
@@ -45,6 +46,8 @@ struct RmaProtocols : Immovable {
     EmulatedInitiator emulated;
     Pool<RmaOperation> operations;
     Pool<LoneTransfer> lone_transfers;
+    Pool<PutStream> put_streams;
+    PutStream* open_put_stream = nullptr;
     Pool<Convoy> convoys;
     Convoy* open_convoy = nullptr;
     /// How many of the user's operations they hold.

@@ -45,7 +45,20 @@ Status Rma::atomic_in_general(Peer& peer, const AtomicCall& call, const weft_op_
     return operation.post(params, cq);
 }
 
+bool Rma::begin_put_stream(Connection& connection, RemoteKey& key, Route& route,
+                           const weft_segment& first, const weft_op_params& params,
+                           CompletionQueue& cq) {
+    // The transport's queue bounds a stream, so it must not be far above the worker's limit.
+    constexpr std::size_t least_limit = 1024;
+    Path& path = route.pick(1);
+    return path.protocol_id == static_cast<std::uint8_t>(RmaProtocol::zero_copy) &&
+           !path.troubled && path.rails.empty() && PutStream::suits(params) && has_room(cq) &&
+           engine_.max_operations >= least_limit &&
+           protocols_.put_streams.take(protocols_).open(connection, key, path, first, params, cq);
+}
+
 Status Rma::fence(Peer& peer) {
+    protocols_.open_put_stream = nullptr;
     // For the copies that this thread has made itself, on processors that reorder stores.
     std::atomic_thread_fence(std::memory_order_acq_rel);
     Connection* connection = Connection::of(peer);
@@ -64,6 +77,7 @@ Status Rma::flush(Peer* peer, const weft_op_params& params, CompletionQueue& cq)
     if (!has_room(cq)) {
         return Status::again();
     }
+    protocols_.open_put_stream = nullptr;
     Waiter& flush =
         accept_waiter(report_for(WEFT_OP_FLUSH, params, cq, peer == nullptr ? 0 : peer->id, 0));
     if (peer == nullptr) {

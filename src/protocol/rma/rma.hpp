@@ -28,13 +28,16 @@ public:
     Status transfer(Peer& peer, const weft_segment& segment, const weft_op_params& params,
                     CompletionQueue& cq);
 
+    /// Null if there is none.
+    [[nodiscard]] PutStream* open_put_stream() const { return protocols_.open_put_stream; }
+
     Status transfer_batch(Peer& peer, Direction direction, SegmentArray segments,
                           const weft_op_params& params, CompletionQueue& cq);
 
     Status atomic(Peer& peer, const AtomicCall& call, const weft_op_params& params,
                   CompletionQueue& cq);
 
-    static Status fence(Peer& peer);
+    Status fence(Peer& peer);
     /// Of all peers, if `peer` is null.
     Status flush(Peer* peer, const weft_op_params& params, CompletionQueue& cq);
     Status prepare(Peer& peer, std::span<const weft_key> keys, const weft_op_params& params,
@@ -69,6 +72,9 @@ private:
 
     Status atomic_in_general(Peer& peer, const AtomicCall& call, const weft_op_params& params,
                              CompletionQueue& cq);
+    bool begin_put_stream(Connection& connection, RemoteKey& key, Route& route,
+                          const weft_segment& first, const weft_op_params& params,
+                          CompletionQueue& cq);
     Waiter& accept_waiter(const Report& report);
     void add_flush(Connection& connection, Waiter& flush);
 
@@ -122,6 +128,10 @@ template <Direction TheDirection>
     }
     Path& path = route->pick(piece.length);
     const bool plain = path.protocol_id == static_cast<std::uint8_t>(RmaProtocol::plain_copy);
+    if (putting && !plain && piece.length <= PutStream::longest && !local.on_gpu() &&
+        begin_put_stream(*connection, *key, *route, segment, params, cq)) {
+        return {};
+    }
     const bool injects = (params.flags & WEFT_INJECT) != 0;
     if (path.troubled || (injects && !(plain && putting && piece.length <= WEFT_INJECT_MAX)))
         [[unlikely]] {

@@ -72,6 +72,16 @@ public:
         return link_.transfers.start(direction, transfer, completion);
     }
 
+    void describe_short_puts(const RemoteMemory& remote, ShortPuts& puts) override {
+        if (const auto& far = static_cast<const VerbsRemote&>(remote); !far.reads_back) {
+            puts.post = Transfers::post_short;
+            puts.self = &link_.transfers;
+            puts.longest = link_.transfers.inline_size;
+            puts.address = far.key.address;
+            puts.key = far.key.rkey;
+        }
+    }
+
     Status atomic(RemoteMemory& remote, std::uint64_t offset, const Atomic& atomic,
                   std::uint64_t& old_value, Completion& completion) override {
         return link_.transfers.start_atomic(static_cast<VerbsRemote&>(remote), offset, atomic,

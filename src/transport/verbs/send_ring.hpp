@@ -45,8 +45,9 @@ public:
     [[nodiscard]] std::uint32_t gathered() const { return head_ - posted_; }
 
     Slot& add() {
+        Slot& slot = at(head_++);
         --queues_.room;
-        return at(head_++);
+        return slot;
     }
     /// Counted from the oldest.
     Slot& operator[](std::uint32_t index) { return at(tail_ + index); }
@@ -64,6 +65,20 @@ public:
         ibv_send_wr* refused;
         const int error = ibv_post_send(qp_, &at(std::exchange(posted_, head_)).request, &refused);
         last.next = next;
+        return error;
+    }
+
+    /// The same for a lone request: whether there is room and nothing has been gathered; and then
+    /// the posting of the one that `add` gave.
+    [[nodiscard]] bool can_post_one() const {
+        return head_ == posted_ && size() < limit_ && queues_.room > 0;
+    }
+    int post_one(Slot& slot) {
+        ++posted_;
+        ibv_send_wr* const next = std::exchange(slot.request.next, nullptr);
+        ibv_send_wr* refused;
+        const int error = ibv_post_send(qp_, &slot.request, &refused);
+        slot.request.next = next;
         return error;
     }
 

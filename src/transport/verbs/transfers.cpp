@@ -40,22 +40,24 @@ inline Transfers::Slot& Transfers::add(ibv_wr_opcode opcode, const VerbsRemote& 
     return slot;
 }
 
-/// The common case in line: one short put.
-Status Transfers::start(Direction direction, const Transfer& transfer, Completion& completion) {
-    const Segment& segment = transfer.segments.front();
-    if (direction != Direction::put || transfer.segments.size() != 1 ||
-        segment.length > inline_size || transfer.local.on_gpu() || transfer.immediate ||
-        transfer.more || remote_of(transfer).reads_back || !ring_.has_room(1)) {
-        return start_in_general(direction, transfer, completion);
+bool Transfers::post_short(const ShortPuts& puts) noexcept {
+    Transfers& self = *static_cast<Transfers*>(puts.self);
+    if (!self.ring_.can_post_one()) [[unlikely]] {
+        return false;
     }
-    Slot& slot = add(IBV_WR_RDMA_WRITE, remote_of(transfer), segment.offset, transfer.gate);
+    Slot& slot = self.ring_.add();
+    slot.request.opcode = IBV_WR_RDMA_WRITE;
     slot.request.send_flags = IBV_SEND_INLINE | IBV_SEND_SIGNALED;
-    slot.piece = piece_of(segment, 0);
-    slot.completion = &completion;
-    if (const int error = ring_.post(); error != 0) [[unlikely]] {
-        link_.fail_to_post(error);
+    slot.request.wr.rdma.remote_addr = puts.address + puts.next.offset;
+    slot.request.wr.rdma.rkey = static_cast<std::uint32_t>(puts.key);
+    slot.piece.addr = reinterpret_cast<std::uintptr_t>(puts.next.local);
+    slot.piece.length = static_cast<std::uint32_t>(puts.next.length);
+    slot.completion = puts.completion;
+    slot.gate = puts.gate;
+    if (const int error = self.ring_.post_one(slot); error != 0) [[unlikely]] {
+        self.link_.fail_to_post(error);
     }
-    return Status::pending();
+    return true;
 }
 
 Status Transfers::check_room(std::uint32_t count) {
@@ -70,8 +72,7 @@ Status Transfers::check_room(std::uint32_t count) {
     return ring_.has_room(count) ? Status() : Status::again();
 }
 
-[[gnu::noinline]] Status Transfers::start_in_general(Direction direction, const Transfer& transfer,
-                                                     Completion& completion) {
+Status Transfers::start(Direction direction, const Transfer& transfer, Completion& completion) {
     const bool puts = direction == Direction::put;
     const bool notifies = puts && transfer.immediate.has_value();
     WEFT_TRY(check_room(static_cast<std::uint32_t>(transfer.segments.size()) + 2));

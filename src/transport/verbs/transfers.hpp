@@ -22,6 +22,8 @@ public:
     Transfers(Link& link, Queues& queues) : link_(link), queues_(queues), ring_(queues) {}
 
     Status start(Direction direction, const Transfer& transfer, Completion& completion);
+    /// See `ShortPuts::post`.
+    static bool post_short(const ShortPuts& puts) noexcept;
     Status start_atomic(const VerbsRemote& remote, std::uint64_t offset, const Atomic& atomic,
                         std::uint64_t& old_value, Completion& completion);
     /// Posts what has been gathered.
@@ -72,7 +74,6 @@ private:
     Status check_room(std::uint32_t count);
     Slot& add(ibv_wr_opcode opcode, const VerbsRemote& remote, std::uint64_t offset,
               const Gate* gate);
-    Status start_in_general(Direction direction, const Transfer& transfer, Completion& completion);
     Status add_segment(Direction direction, const Transfer& transfer, const Segment& segment);
     void add_epilogue(const Transfer& transfer, Buffer* scratch);
     Status finish(bool more, Completion& completion);

@@ -157,6 +157,23 @@ struct Loan {
     [[nodiscard]] Bytes view() const { return {bytes.data(), length}; }
 };
 
+/// The fastest way to make many puts from host memory into one region: their bytes are copied at
+/// once, and no gate is entered. So the target has to refuse a key that has been withdrawn.
+struct ShortPuts {
+    /// The transport's part. `post` starts the next put: true if that is pending; false if nothing
+    /// has happened, and `Endpoint::transfer` may say why.
+    bool (*post)(const ShortPuts&) noexcept = nullptr;
+    std::size_t longest = 0;
+    void* self = nullptr;
+    std::uint64_t address = 0;
+    std::uint64_t key = 0;
+
+    /// It is told of the end of each.
+    Completion* completion = nullptr;
+    const Gate* gate = nullptr;
+    Segment next{};
+};
+
 /// How long a message may wait for others with which to share a write.
 enum class Urgency : std::uint8_t {
     /// It must leave even if the worker is never called again.
@@ -246,6 +263,9 @@ public:
                             Completion& /*completion*/) {
         return unsupported();
     }
+
+    /// From inside the gate. Fills in the transport's part, if it has short puts for this memory.
+    virtual void describe_short_puts(const RemoteMemory& /*remote*/, ShortPuts& /*puts*/) {}
 
     /// A 64-bit add or compare-swap on an aligned word of host memory, from inside the gate.
     /// `old_value` is plain host memory, and is filled before completion.
