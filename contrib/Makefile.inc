@@ -2,6 +2,7 @@ EXTRA_DIST += \
 	.ci/run \
 	.clang-format \
 	.clang-tidy \
+	test/.clang-tidy \
 	%D%/bench \
 	%D%/compile-commands \
 	%D%/dev \

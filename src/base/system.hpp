@@ -73,7 +73,7 @@ public:
     [[nodiscard]] std::byte* data() const { return pages_ + skipped_; }
 
 private:
-    void swap(Mapping& other) {
+    void swap(Mapping& other) noexcept {
         std::swap(pages_, other.pages_);
         std::swap(length_, other.length_);
         std::swap(skipped_, other.skipped_);

@@ -48,7 +48,8 @@ public:
         owner_.store({}, std::memory_order_relaxed);
         std::unique_lock held(mutex_, std::adopt_lock);
         if (deadline == never) {
-            condition.wait(held);
+            condition.wait(
+                held); // NOLINT(bugprone-spuriously-wake-up-functions): the caller loops.
         } else {
             condition.wait_until(held, deadline);
         }

@@ -155,11 +155,14 @@ unsigned Connection::attend() {
         return finished;
     }
     if (state_ == State::draining) {
+        // All of them each time, so that their timeouts run side by side.
+        bool drained = true;
         for (Lane& lane : lanes) {
-            if (!deaf_ && lane.endpoint != nullptr && !lane.endpoint->drain()) {
-                ask_attention();
-                return 0;
-            }
+            drained &= deaf_ || lane.endpoint == nullptr || lane.endpoint->drain();
+        }
+        if (!drained && !deaf_) {
+            ask_attention();
+            return 0;
         }
         end_pending_work();
     }

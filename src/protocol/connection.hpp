@@ -91,6 +91,7 @@ public:
             messages_->send({static_cast<std::uint8_t>(type), urgency, bytes_of(header), payload});
         if (sent.failed()) [[unlikely]] {
             broken(std::move(sent));
+            return false;
         }
         return sent.ok();
     }

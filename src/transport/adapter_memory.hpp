@@ -52,6 +52,8 @@ Status register_gpu_memory(MemoryProvider* gpu, const MemoryRange& range, std::s
     if (gpu == nullptr) {
         return Status::error(WEFT_ERR_UNSUPPORTED, "there is no GPU driver");
     }
+    // With its own address, since the start of its page may be another allocation's.
+    WEFT_TRY(gpu->open_to_adapter(range.address, range.length, range.memory, false).status());
     const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
     const std::size_t offset = reinterpret_cast<std::uintptr_t>(range.address) % page;
     const std::size_t whole_pages = (offset + range.length + page - 1) / page * page;
@@ -66,7 +68,6 @@ Status register_gpu_memory(MemoryProvider* gpu, const MemoryRange& range, std::s
         }
         no_dmabuf = error_text(error);
     }
-    WEFT_TRY(gpu->open_to_adapter(range.address, range.length, range.memory, false).status());
     if (const int error = by_address(); error != 0) {
         return Status::error(WEFT_ERR_SYSTEM, "cannot register ", size_text(range.length),
                              " of GPU memory on ", device, ", through dmabuf (", no_dmabuf,

@@ -180,6 +180,8 @@ Status Pairings::prove_lanes(Pairing& pairing, Parcel& parcel) {
     if (!parcel.take(count)) {
         return wire::malformed("offer");
     }
+    // An adapter that gets no answer takes its time, and many must not outlast the handshake.
+    const Instant deadline = after(Clock::now(), switchboard_.handshake_timeout() / 2);
     for (; count > 0; --count) {
         wire::LaneOffer theirs{};
         std::string transport;
@@ -196,6 +198,13 @@ Status Pairings::prove_lanes(Pairing& pairing, Parcel& parcel) {
         Lane& lane = pairing.lanes[slot];
         lane.peer_slot = theirs.slot;
         if (lane.endpoint == nullptr) {
+            continue;
+        }
+        if (transports_.slots()[slot].domain->capabilities().is_adapter &&
+            Clock::now() > deadline) {
+            lane.refuse(Status::error(
+                WEFT_ERR_DEVICE,
+                "the adapters before it took half of WEFT_HANDSHAKE_TIMEOUT to prove or fail"));
             continue;
         }
         if (Status proved = outcome.ok() ? lane.endpoint->connect(offer) : at_the_peer(outcome);

@@ -78,7 +78,7 @@ struct Line {
 
     Line(const EventLoop& loop, Channel proved, Link& its_link, std::function<void(Line&)> on_ready)
         : channel(std::move(proved)),
-          watch(loop, channel.socket().get(), [this, on_ready] { on_ready(*this); }),
+          watch(loop, channel.socket().get(), [this, tell = std::move(on_ready)] { tell(*this); }),
           link(its_link) {}
 
     Channel channel;
@@ -118,6 +118,8 @@ public:
 
     /// The plan of a call to all the places at which the peer may be, the likeliest first.
     [[nodiscard]] Call::Plan plan_call(const Link& link) const;
+
+    [[nodiscard]] Duration handshake_timeout() const { return handshake_timeout_; }
 
     /// Begins to close a channel, if there is one that may.
     bool close_least_used();

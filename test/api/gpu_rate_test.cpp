@@ -132,3 +132,33 @@ WEFT_TEST(gpu_a_backlog_of_puts_and_gets_keeps_entries_fences_and_errors) {
         rank.barrier();
     });
 }
+
+WEFT_TEST(gpu_the_end_of_a_long_chain_starts_it_without_a_poll) {
+    need_gpus();
+    need_transport("cuda_ipc");
+    run_ranks(2, [](Rank& rank) {
+        constexpr std::size_t puts = 200;
+        const Window window = rank.window(WEFT_MEMORY_CUDA, puts * length, rank.index());
+        const weft_key key = rank.exchange(window.key);
+        if (rank.index() == 0) {
+            rank.put(rank.ep(), window.data(), length, key);
+            for (std::size_t index = 0; index < puts; ++index) {
+                const auto params = with_flags(WEFT_SILENT | (index + 1 < puts ? WEFT_MORE : 0U));
+                CHECK_OK(weft_put(rank.ep(), window.data() + index * length, length, key,
+                                  index * length, &params));
+            }
+        } else {
+            std::array<std::byte, length> last{};
+            const std::size_t at = (puts - 1) * length;
+            wait_until(
+                [&] {
+                    CHECK_OK(weft_mem_copy(rank.context, last.data(), window.data() + at, length));
+                    return match_pattern(last.data(), length, 0, at) == length;
+                },
+                "the last put");
+        }
+        rank.quiet_barrier();
+        rank.flush(rank.ep());
+        rank.barrier();
+    });
+}

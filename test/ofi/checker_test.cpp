@@ -23,6 +23,7 @@ struct Bare {
         fi_cq_attr queue{.size = queue_size, .format = FI_CQ_FORMAT_DATA};
         CHECK(library.open_fabric(*info, fabric) == 0 && fi_domain(fabric, info, &domain, {}) == 0);
         CHECK(fi_cq_open(domain, &queue, &cq, {}) == 0 && fi_av_open(domain, {}, &av, {}) == 0);
+        CHECK(fi_eq_open(fabric, {}, &eq, {}) == 0);
         ep = open_endpoint(info);
         std::array<char, 64> name{};
         std::size_t length = name.size();
@@ -40,6 +41,7 @@ struct Bare {
     fid_ep* open_endpoint(fi_info* info) const {
         fid_ep* made = nullptr;
         CHECK(fi_endpoint(domain, info, &made, {}) == 0 && fi_ep_bind(made, &av->fid, 0) == 0);
+        CHECK(fi_ep_bind(made, &eq->fid, 0) == 0);
         CHECK(fi_ep_bind(made, &cq->fid, FI_TRANSMIT | FI_RECV) == 0 && fi_enable(made) == 0);
         return made;
     }
@@ -71,6 +73,7 @@ struct Bare {
 
     fid_domain* domain = nullptr;
     fid_cq* cq = nullptr;
+    fid_eq* eq = nullptr;
     fid_av* av = nullptr;
     fid_ep* ep = nullptr;
     fid_mr* mr = nullptr;

@@ -251,15 +251,17 @@ WEFT_TEST(rdma_is_used_only_as_far_as_the_adapter_has_it) {
 }
 
 WEFT_TEST(a_path_that_no_nonce_crosses_gives_way_to_tcp) {
-    setenv("CHECKER_UNREACHABLE", "1", 1);
     setenv("CHECKER_DELAY", "0", 1);
-    run_ranks(2, over_efa("auto", "ofi,tcp"), [](Rank& rank) {
-        const Window window = rank.window(WEFT_MEMORY_HOST, 100'000, 0);
-        const weft_key key = rank.exchange(window.key);
-        round_trip(rank, rank.ep(), key, window.size());
-        CHECK_CONTAINS(obstacle(rank, WEFT_OP_PUT, window, key), "security group");
-        rank.barrier();
-    });
+    for (const char* how : {"1", "2"}) {
+        setenv("CHECKER_UNREACHABLE", how, 1);
+        run_ranks(2, over_efa("auto", "ofi,tcp"), [](Rank& rank) {
+            const Window window = rank.window(WEFT_MEMORY_HOST, 100'000, 0);
+            const weft_key key = rank.exchange(window.key);
+            round_trip(rank, rank.ep(), key, window.size());
+            CHECK_CONTAINS(obstacle(rank, WEFT_OP_PUT, window, key), "security group");
+            rank.barrier();
+        });
+    }
 }
 
 WEFT_TEST(peers_on_different_fabrics_are_told_so) {

@@ -21,5 +21,5 @@ fi
 vm=$TEST_SOURCE_DIR/contrib/rdma-vm
 why_not=$("$vm" --prepare 2>&1) || skip_all "${why_not//$'\n'/ }"
 RDMA_VM_TIMEOUT=${RDMA_VM_TIMEOUT:-600} "$vm" env TEST_SOURCE_DIR="$TEST_SOURCE_DIR" \
-    TEST_BUILD_DIR="$TEST_BUILD_DIR" TEST_LIBFABRIC_2="$TEST_LIBFABRIC_2" \
+    TEST_BUILD_DIR="$TEST_BUILD_DIR" TEST_LIBFABRIC_2="$TEST_LIBFABRIC_2" ${TEST_WHOLE+TEST_WHOLE=1} \
     bash "$TEST_SOURCE_DIR/test/ofi/over-verbs.sh" --in-guest | joined

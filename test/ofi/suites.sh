@@ -3,6 +3,7 @@
 # shellcheck source=../project/tap.sh
 source "$TEST_SOURCE_DIR/test/project/tap.sh"
 
+export WEFT_OFI_PROBE_TIMEOUT=20s # The machine may be busy, or emulated.
 export WEFT_TRANSPORTS=ofi WEFT_TCP_INTERFACES=lo WEFT_MODULE_PATH=$TEST_BUILD_DIR/module/.libs
 
 # Where contrib/dev puts it.
@@ -20,11 +21,15 @@ built_with OFI || skip_all "the ofi module is not built"
 conformance() { suite weft-test-conformance ofi_; }
 
 # All but the tests that need a GPU, move gibibytes, or start hundreds of processes.
-whole_api() { suite weft-test-api ^gpu_ ^4_gib ^killed_processes; }
+whole_api() { suite weft-test-api ^gpu_ ^4_gib ^killed_processes "$@"; }
 
 # Debian's libfabric takes a third of a second to start in each process, so it gets the tests that
-# lean most on the provider.
+# lean most on the provider, unless TEST_WHOLE is set.
 core_api() {
+    if [[ -v TEST_WHOLE ]]; then
+        whole_api "$@"
+        return
+    fi
     suite weft-test-api ^gpu_ all_sizes_between a_batch_mixes no_flag_passes a_stale_key \
         death_in_the_middle a_target_outlives closing_does_not_wait after_fork \
         a_sleeper_sees a_notification_comes messages_of_any_size_and_kind_between "$@"

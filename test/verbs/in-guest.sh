@@ -13,6 +13,9 @@ part_conformance() {
     echo "# Again with a read behind every put, nothing inline, and the least credit"
     WEFT_VERBS_READ_BACK=all WEFT_VERBS_INLINE_SIZE=0 WEFT_VERBS_WINDOW=4 \
         suite weft-test-conformance verbs_notifies verbs_fails_only verbs_lets_a_receiver
+    echo "# Again as on a fabric with classes of service and adaptive routing"
+    WEFT_VERBS_SERVICE_LEVEL=3 WEFT_VERBS_TRAFFIC_CLASS=96 WEFT_VERBS_AR_THRESHOLD=1 \
+        suite weft-test-conformance verbs_notifies
 }
 
 part_api() {
@@ -45,6 +48,8 @@ info_describes_each_port() {
     contains "$stdout" "RoCE v2 over IPv4 in software"
     contains "$stdout" "2.5 Gb/s, MTU 4096, messages up to"
     contains "$stdout" "GID 1 is 192.0.2.1 (the first routable RoCE v2 address)"
+    contains "$stdout" "counters: "
+    contains "$stdout" "sent_pkts "
     info WEFT_VERBS_GID=rxe1=0
     contains "$stdout" "GID 1 is 192.0.2.1"
     contains "$stdout" "GID 0 is fe80::"

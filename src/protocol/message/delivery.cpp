@@ -143,7 +143,7 @@ void Delivery::read(std::uint64_t position, std::uint64_t length, Tally tally) {
 }
 
 /// Reading again does no harm, so after any failure the same bytes are asked for.
-void Delivery::read_ended(Status status) {
+void Delivery::read_ended(const Status& status) {
     if (status.ok()) [[likely]] {
         owner_.tools.count_moved(read_.tally, arrival_->loan(), read_.position, read_.length);
     } else {
@@ -197,7 +197,8 @@ bool Delivery::take(std::uint64_t position, Payload& payload, bool pushed) {
 
 void Delivery::pushed_bytes_ended(std::uint64_t length, Status status) {
     note(std::move(status));
-    if ((arrival_->arrived += length) == arrival_->pushed) {
+    arrival_->arrived += length;
+    if (arrival_->arrived == arrival_->pushed) {
         arrival_->from->being_pushed = nullptr;
         landing_.flush();
         complete({});
@@ -206,7 +207,8 @@ void Delivery::pushed_bytes_ended(std::uint64_t length, Status status) {
 
 void Delivery::asked_bytes_ended(std::uint64_t length, Status status) {
     note(std::move(status));
-    if ((asked_ -= length) == 0) {
+    asked_ -= length;
+    if (asked_ == 0) {
         arrival_->from->asking.remove(id_);
         landing_.flush();
         if (lent_.is_out()) {

@@ -74,7 +74,7 @@ private:
 
     struct Read final : Joint {
         explicit Read(Delivery& its_delivery) : delivery(its_delivery) {}
-        void finished(Status status) override { delivery.read_ended(std::move(status)); }
+        void finished(Status status) override { delivery.read_ended(status); }
 
         Delivery& delivery;
         std::uint64_t position = 0;
@@ -87,7 +87,7 @@ private:
     void fetch(std::uint64_t position, std::uint64_t length);
     void fetch_as_ranked(Question question, std::uint64_t position, std::uint64_t length);
     void read(std::uint64_t position, std::uint64_t length, Tally tally);
-    void read_ended(Status status);
+    void read_ended(const Status& status);
     void ask(std::uint64_t position, std::uint64_t length, Bytes loan, bool half);
     void finished(Status status) override;
 

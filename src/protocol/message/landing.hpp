@@ -48,8 +48,11 @@ public:
     }
 
     void filled(std::size_t length) {
-        if (open_ != nullptr && (open_->filled += length) == open_->buffer.size) [[unlikely]] {
-            flush();
+        if (open_ != nullptr) [[unlikely]] {
+            open_->filled += length;
+            if (open_->filled == open_->buffer.size) {
+                flush();
+            }
         }
     }
 

@@ -93,7 +93,7 @@ Status Receiver::cancel(void* context) {
 
 bool Receiver::peek(std::uint32_t space, const Pattern& pattern, bool claim,
                     weft_message_info& info) {
-    just_matched_ = false;
+    just_matched_ = nullptr;
     Arrival* arrival = spaces_[space].unexpected.find(pattern);
     if (arrival == nullptr) {
         return false;

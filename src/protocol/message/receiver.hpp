@@ -64,8 +64,8 @@ private:
     std::array<Space, WEFT_TAG_SPACES> spaces_;
     SlotTable<Arrival> claims_;
     ActiveMessages active_;
-    /// The last short message found its receive, and the user has neither posted nor peeked since.
-    bool just_matched_ = false;
+    /// Where the last short message found its receive, unless the user has posted or peeked since.
+    const Space* just_matched_ = nullptr;
 };
 
 /// The common case in line: host memory, and no message there yet.
@@ -74,7 +74,7 @@ private:
                                                        const weft_op_params& params,
                                                        CompletionQueue& cq) {
     Space& space = spaces_[params.tag_space];
-    just_matched_ = false;
+    just_matched_ = nullptr;
     Identified local;
     if ((params.flags & ~std::uint32_t{WEFT_SILENT}) != 0 || cq.is_full() ||
         piece.length > INT64_MAX || params.region != nullptr ||

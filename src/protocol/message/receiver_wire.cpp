@@ -52,9 +52,11 @@ bool Receiver::short_arrived(Connection& connection, Bytes header, Bytes payload
         spaces_[label.space].posted.remove(*receive);
         receive->take_at_once(source.id, label, body);
         tools_.counter(Tally::received_eager, connection.message_slot).add(1, body.size());
-        taken = just_matched_ = true;
-    } else if (std::exchange(just_matched_, false) && connection.info.neighbour &&
-               !connection.bulk && spaces_[label.space].posted.all().empty()) {
+        just_matched_ = &spaces_[label.space];
+        taken = true;
+    } else if (std::exchange(just_matched_, nullptr) == &spaces_[label.space] &&
+               connection.info.neighbour && !connection.bulk &&
+               spaces_[label.space].posted.all().empty()) {
         // A stream has used up the receives, and the user is likely to post more before it polls
         // again. Until then the message may as well stay in the lane, and not be copied.
         return false;
@@ -192,7 +194,10 @@ void Receiver::pushed_bytes_ended(Source& source, std::uint64_t length, Status s
     Arrival& arrival = *source.being_pushed;
     if (arrival.delivery != nullptr) {
         arrival.delivery->pushed_bytes_ended(length, std::move(status));
-    } else if ((arrival.arrived += length) == arrival.pushed) {
+        return;
+    }
+    arrival.arrived += length;
+    if (arrival.arrived == arrival.pushed) {
         arrival.failure = std::move(status);
         source.being_pushed = nullptr;
     }

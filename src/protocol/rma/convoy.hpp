@@ -16,7 +16,7 @@ struct RmaProtocols;
 
 class Convoy final : public Joint, Ordered, Task {
 public:
-    /// So many unfinished transfers are a backlog.
+    /// So many unfinished transfers between GPU buffers are a backlog.
     static constexpr std::size_t least_backlog = 64;
     /// A longer copy takes more time on the GPU than its posting does on the processor.
     static constexpr std::size_t longest_segment = std::size_t{128} << 10;

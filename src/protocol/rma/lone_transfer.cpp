@@ -9,6 +9,8 @@ void LoneTransfer::start(Run& run, RemoteKey& key, Path& path) {
     connection_->hold();
     key_ = &key;
     key.use();
+    on_gpu_ = run.local.on_gpu() && run.region->memory.on_gpu();
+    protocols_.lone_on_gpu += on_gpu_ ? 1 : 0;
     report.cq->reserve();
     connection_->order.add(*this);
     run.segments = {&segment, 1};
@@ -24,6 +26,7 @@ void LoneTransfer::finished(Status status) {
     Connection& connection = *connection_;
     report.deliver(status);
     connection.order.remove(*this, status);
+    protocols_.lone_on_gpu -= on_gpu_ ? 1 : 0;
     key_->release();
     protocols_.lone_transfers.give_back(*this);
     connection.release();

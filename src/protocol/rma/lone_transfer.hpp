@@ -28,6 +28,7 @@ private:
     RmaProtocols& protocols_;
     Connection* connection_ = nullptr;
     RemoteKey* key_ = nullptr;
+    bool on_gpu_ = false;
 };
 
 /// The allocation in which the local buffer of an unfinished transfer lies. The program may not

@@ -30,6 +30,7 @@ RmaProtocols::~RmaProtocols() = default;
 
 void RmaProtocols::start(const Run& run, RemoteKey& key, Path& path, std::uint64_t bytes,
                          Joint& whole) {
+    expects_more = run.more;
     if (!path.rails.empty()) [[unlikely]] {
         striped.start(run, bytes, path, whole);
         return;
@@ -59,7 +60,7 @@ void RmaProtocols::start(const Run& run, RemoteKey& key, Path& path, std::uint64
 
 Convoy* RmaProtocols::begin_convoy(const Run& run, RemoteKey& key, Path& path) {
     // One at a time: starting the open one at each change of way would make every convoy short.
-    if (open_convoy != nullptr || lone_transfers.in_use() + in_convoys < Convoy::least_backlog ||
+    if (open_convoy != nullptr || lone_on_gpu + in_convoys < Convoy::least_backlog ||
         path.protocol_id != static_cast<std::uint8_t>(RmaProtocol::zero_copy) ||
         !run.region->memory.on_gpu() ||
         run.connection->engine.transports.slots()[run.slot].domain->capabilities().is_adapter) {

@@ -31,7 +31,8 @@ struct RmaProtocols : Immovable {
 
     /// The convoy that a transfer is to join, or null if it starts by itself.
     Convoy* convoy_for(const Run& run, RemoteKey& key, Path& path, std::size_t length) {
-        if (!run.local.on_gpu() || length > Convoy::longest_segment) {
+        // The end of a chain of WEFT_MORE has to reach the transport, to start the others.
+        if (!run.local.on_gpu() || length > Convoy::longest_segment || run.more || expects_more) {
             return nullptr;
         }
         return open_convoy != nullptr && open_convoy->takes(key, path, run.direction, run.local)
@@ -52,6 +53,9 @@ struct RmaProtocols : Immovable {
     Convoy* open_convoy = nullptr;
     /// How many of the user's operations they hold.
     std::size_t in_convoys = 0;
+    std::size_t lone_on_gpu = 0;
+    /// The last run that was started had `more`.
+    bool expects_more = false;
     BusyAllocation busy_allocation;
 };
 

@@ -3,7 +3,7 @@
 namespace weft {
 namespace {
 
-void tell(std::vector<Completion*> waiters, const Status& outcome) {
+void tell(const std::vector<Completion*>& waiters, const Status& outcome) {
     for (Completion* waiter : waiters) {
         waiter->complete(outcome);
     }
@@ -87,7 +87,7 @@ void RemoteKeys::deliver(mail::LookedUp& mail) {
     } else {
         forget(entry);
     }
-    tell(std::move(waiters), mail.region.status());
+    tell(waiters, mail.region.status());
 }
 
 void RemoteKeys::deliver(const mail::Withdrawn& mail) {
@@ -129,7 +129,7 @@ void RemoteKeys::lost(const Status& why) {
         waiters.insert(waiters.end(), more.begin(), more.end());
     }
     forget_all();
-    tell(std::move(waiters), why);
+    tell(waiters, why);
     while (KeyWatcher* watcher = watchers_.pop_front()) {
         watcher->lost(why);
     }

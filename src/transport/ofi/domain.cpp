@@ -52,9 +52,9 @@ Status Region::export_to(const PeerInfo& /*peer*/, Parcel& parcel) {
 }
 
 OfiDomain::OfiDomain(Services& its_services, const Library& its_library, const Device& its_device,
-                     Keeper& its_keeper)
+                     Keeper& its_keeper, std::atomic<std::uint64_t>& written_gpus)
     : services(its_services), library(its_library), device(its_device), keeper(its_keeper),
-      next_key_(random_word()) {}
+      next_key_(random_word()), written_gpus_(written_gpus) {}
 
 Status OfiDomain::open() {
     if (has_mr_mode(FI_MR_LOCAL | FI_MR_ENDPOINT)) {
@@ -101,7 +101,10 @@ Status OfiDomain::learn_limits() {
     }
     frame_size_ = std::min(longest_message, frame_overhead + wanted_payload);
 
-    const bool marks = writes && info.domain_attr->cq_data_size >= sizeof(wire::Mark);
+    // Before libfabric 2.4, a mark on efa-direct takes no receive, and so could overrun the queue.
+    const bool bounded =
+        !device.is_direct() || ((info.mode | info.rx_attr->mode) & FI_RX_CQ_DATA) != 0;
+    const bool marks = writes && bounded && info.domain_attr->cq_data_size >= sizeof(wire::Mark);
     capabilities_.operations = can_message | (reads ? can_get : 0) | (writes ? can_put : 0) |
                                (reads || writes ? can_lend : 0) | (marks ? can_notify : 0);
     if (reads || writes) {
@@ -202,6 +205,9 @@ int OfiDomain::register_range(const MemoryRange& range, const later::Dmabuf* dma
     attr.mr_iov = dmabuf == nullptr ? &span : reinterpret_cast<const iovec*>(dmabuf); // A union.
     attr.iov_count = 1;
     attr.access = access_for(range);
+    if ((device.info->caps & FI_RMA) == 0) {
+        attr.access &= FI_SEND | FI_RECV; // efa-direct refuses rights that its adapter lacks.
+    }
     if (range.memory.on_gpu()) {
         attr.iface = FI_HMEM_CUDA;
         attr.device.cuda = range.memory.device;

@@ -40,7 +40,7 @@ class OfiDomain final : public Domain {
 public:
     /// All three outlive it.
     OfiDomain(Services& its_services, const Library& its_library, const Device& its_device,
-              Keeper& its_keeper);
+              Keeper& its_keeper, std::atomic<std::uint64_t>& written_gpus);
     Status open();
 
     [[nodiscard]] const Capabilities& capabilities() const override { return capabilities_; }
@@ -95,8 +95,9 @@ private:
     Fid<fid_fabric> fabric_;
     Fid<fid_domain> domain_;
     std::atomic<std::uint64_t> next_key_;
-    /// A bit for each GPU to which peers have ever been able to write.
-    std::atomic<std::uint64_t> written_gpus_{0};
+    /// A bit for each GPU to which peers have ever been able to write. All domains share it, since
+    /// the message that follows a write may come through another.
+    std::atomic<std::uint64_t>& written_gpus_;
 
     std::mutex counters_mutex_;
     std::deque<ProgressCounter> counters_;

@@ -1,16 +1,8 @@
 #include "transport/ofi/endpoint.hpp"
 
 namespace weft::ofi {
-namespace {
 
 using namespace std::chrono_literals;
-
-/// How long the service thread waits for a proof, which takes one round trip and does not depend
-/// on the peer's worker or service thread. A path that fails by then gives way to the next
-/// transport. A slower one goes on proving, and holds its traffic back meanwhile.
-constexpr Duration wait_for_proof = 100ms;
-
-} // namespace
 
 OfiEndpoint::~OfiEndpoint() {
     const std::lock_guard lock(iface_.mutex);
@@ -35,10 +27,11 @@ Status OfiEndpoint::connect(Parcel& parcel) {
     }
     lacks_ = domain.capabilities().operations & ~offer.operations;
 
-    const Instant deadline = Clock::now() + wait_for_proof;
+    // The proof takes one round trip, and depends on neither the peer's worker nor its service
+    // thread.
     Lock lock(iface_.mutex);
     WEFT_TRY(path_.connect(offer.identity));
-    while (path_.state() == Path::State::proving && Clock::now() < deadline) {
+    while (path_.state() == Path::State::proving) {
         if (iface_.pump_for_worker() == 0) {
             lock.unlock();
             std::this_thread::sleep_for(20us);

@@ -16,9 +16,9 @@ using namespace std::chrono_literals;
 constexpr Duration shortest_nap = 20us;
 constexpr Duration longest_nap = 4ms;
 
-/// libfabric cannot cancel an access but by closing the endpoint. An adapter ends each by itself;
-/// a software provider does not while its target is stopped or silent. This is how long an aborted
-/// one may last if closing harms no other peer, and if it does.
+/// libfabric cannot cancel an access but by closing the endpoint. Some never end while their target
+/// is stopped or silent: a software provider's, and on EFA a write that needs a receive. This is
+/// how long an aborted one may last if closing harms no other peer, and if it does.
 constexpr Duration patience_alone = 200ms;
 constexpr Duration patience_with_others = 10s;
 

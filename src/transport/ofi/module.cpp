@@ -16,6 +16,9 @@ constexpr std::array settings = std::to_array<SettingSpec>({
     {"WEFT_OFI_DEVICES", SettingType::text, "all",
      "The provider's domains to use: a list such as A,B, or ^A,B for all but those. A provider "
      "that uses sockets also keeps to WEFT_TCP_INTERFACES."},
+    {"WEFT_OFI_PROBE_TIMEOUT", SettingType::duration, "1s",
+     "How long to wait for a nonce to cross the fabric before a peer counts as out of its reach.",
+     nullptr, 1'000'000, 60'000'000'000},
     {"WEFT_OFI_LIBRARY", SettingType::text, "libfabric.so.1",
      "The file from which libfabric is loaded."},
 });
@@ -88,7 +91,8 @@ public:
         if (device == nullptr) {
             return Status::error(WEFT_ERR_NOT_FOUND, "libfabric has no device ", name);
         }
-        auto domain = std::make_unique<OfiDomain>(services_, *library_, *device, keeper_);
+        auto domain =
+            std::make_unique<OfiDomain>(services_, *library_, *device, keeper_, written_gpus_);
         WEFT_TRY(domain->open());
         return domain;
     }
@@ -142,6 +146,7 @@ private:
     Status missing_;
     std::optional<Library> library_;
     std::vector<Device> devices_;
+    std::atomic<std::uint64_t> written_gpus_{0};
     Keeper keeper_;
 };
 

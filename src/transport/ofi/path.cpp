@@ -49,8 +49,9 @@ Status Path::connect(const wire::Identity& peer) {
     WEFT_TRY(learn(peer));
     if (state_ == State::offered) {
         state_ = State::proving;
-        deadline_ = after(Clock::now(),
-                          Duration(iface_.domain.services.setting("WEFT_PEER_TIMEOUT").number));
+        deadline_ =
+            after(Clock::now(),
+                  Duration(iface_.domain.services.setting("WEFT_OFI_PROBE_TIMEOUT").number));
         owe(wire::hello);
     }
     return {};
@@ -354,7 +355,7 @@ bool Path::is_drained(bool more_may_wait) {
 unsigned Path::tend(Instant now) {
     const unsigned posted = flush();
     if (now >= deadline_ && state_ == State::proving) {
-        fail(lost("hear from", "its greeting had no answer within WEFT_PEER_TIMEOUT"));
+        fail(lost("hear from", "its greeting had no answer within WEFT_OFI_PROBE_TIMEOUT"));
     } else if (now >= deadline_ && state_ >= State::closing) {
         if (state_ == State::closing && sent_ != acknowledged_ &&
             aborted_.code() != WEFT_ERR_PEER_LOST) {

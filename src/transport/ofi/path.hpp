@@ -5,7 +5,7 @@
 //   offered ──► proving ──► open ──► closing ──► closed
 //        hello sent   welcome   farewell sent   receipt, the peer's farewell, an error, or time
 //
-// Messages are accepted while proving, and wait. An error from the provider closes it at once.
+// An error from the provider closes it at once.
 #pragma once
 
 #include "base/clock.hpp"

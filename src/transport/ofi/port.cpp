@@ -73,6 +73,7 @@ Status Port::open() {
     std::size_t length = address_.bytes.size() - 1;
     int error = fi_ep_bind(ep_.get(), &av_->fid, 0);
     error = error != 0 ? error : fi_ep_bind(ep_.get(), &cq_->fid, FI_TRANSMIT | FI_RECV);
+    error = error != 0 ? error : bind_events();
     error = error != 0 ? error : fi_enable(ep_.get());
     error = error != 0 ? error : fi_getname(&ep_->fid, address_.bytes.data(), &length);
     if (error != 0) {
@@ -84,6 +85,19 @@ Status Port::open() {
                                       : buffers_.shortage;
     }
     return {};
+}
+
+/// Without a queue for them, efa ends the process at an error that belongs to no operation. Nobody
+/// reads it: a path that suffers from such an error learns of it by its own.
+int Port::bind_events() {
+    if (!domain_.device.is_efa()) {
+        return 0;
+    }
+    fi_eq_attr attr{};
+    fid_eq* eq = nullptr;
+    const int error = fi_eq_open(domain_.fabric(), &attr, &eq, nullptr);
+    eq_.reset(error == 0 ? eq : nullptr);
+    return error != 0 ? error : fi_ep_bind(ep_.get(), &eq_->fid, 0);
 }
 
 Status Port::open_queue() {
@@ -132,7 +146,9 @@ Result<fi_addr_t> Port::insert(const wire::Address& address) {
 
 void Port::remove(const wire::Address& address) {
     const auto known = known_.find(address);
-    if (--known->second.users == 0) {
+    // The efa fabric numbers the messages for each entry. A fresh one would start again at zero,
+    // which a peer that has kept its own takes for an error.
+    if (--known->second.users == 0 && domain_.device.fabric != "efa") {
         fi_av_remove(av_.get(), &known->second.handle, 1, 0);
         known_.erase(known);
     }

@@ -127,12 +127,14 @@ private:
     };
 
     Status open_queue();
+    int bind_events();
     Event settle(void* context, std::uint64_t flags, std::uint64_t data);
     std::span<const Event> read_error();
 
     OfiDomain& domain_;
     Buffers& buffers_;
     Fid<fid_cq> cq_;
+    Fid<fid_eq> eq_;
     Fid<fid_av> av_;
     Fid<fid_ep> ep_;
     int wait_descriptor_ = -1;

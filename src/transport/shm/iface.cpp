@@ -81,13 +81,15 @@ Status ShmEndpoint::send(const Message& message) {
 
 bool ShmEndpoint::drain() {
     // Bounded, since a peer that has only been disconnected may be writing still.
-    for (unsigned left = slot_count / burst + 1; left > 0; --left) {
+    for (unsigned taken = 0; taken <= slot_count;) {
         if (state_ == State::broken || !reader_.has_message()) {
             return true;
         }
-        if (receive() == 0) {
+        const unsigned count = receive();
+        if (count == 0) {
             return false;
         }
+        taken += count;
     }
     return true;
 }

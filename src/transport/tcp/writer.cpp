@@ -45,17 +45,13 @@ Status Writer::gather(Frame::Kind kind, const Message& message) {
     if (broken_) [[unlikely]] {
         return {}; // Not again, or a receiver that must answer could never be drained.
     }
-    if (!make_room(length)) [[unlikely]] {
+    if (!make_room(length) || blocked_) [[unlikely]] {
         return Status::again();
     }
     append(Frame::of(kind, message), message.header, message.payload);
-    if (message.urgency == Urgency::now) {
-        return insist(length);
-    }
-    if (message.urgency == Urgency::soon && !busy_) {
-        flush();
-    }
-    return {};
+    const bool at_once =
+        message.urgency == Urgency::now || (message.urgency == Urgency::soon && !busy_);
+    return at_once ? insist(length) : Status();
 }
 
 bool Writer::make_room(std::size_t length) {
@@ -86,12 +82,19 @@ Status Writer::insist(std::size_t length) {
         buffer_.consume(0);
         return Status::again();
     }
-    if (buffer_.size() > 0) {
+    overfill();
+    return {};
+}
+
+/// What has been accepted must not wait for a poll that may never come. Nothing more is accepted
+/// until the socket has room again.
+void Writer::overfill() {
+    if (buffer_.size() > 0 && payload_.empty() && !broken_) {
         limit_unsent(INT_MAX);
         write_once();
         limit_unsent(most_unsent);
+        blocked_ = !broken_;
     }
-    return {};
 }
 
 Status Writer::send_bulk(const Message& message, Gate* gate, Completion& completion) {
@@ -116,6 +119,7 @@ Status Writer::send_bulk(const Message& message, Gate* gate, Completion& complet
 
 void Writer::push() {
     flush();
+    overfill();
     busy_ = false;
 }
 

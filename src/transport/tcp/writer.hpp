@@ -36,6 +36,7 @@ private:
     bool make_room(std::size_t length);
     void append(const Frame& frame, Bytes header, Bytes payload);
     Status insist(std::size_t length);
+    void overfill();
     void flush();
     void write_once();
     void limit_unsent(int bytes) const;

@@ -179,6 +179,10 @@ Status Attendant::unreachable(const PortAddress& peer, std::string_view why) con
                          "and WEFT_VERBS_PKEY on both sides)");
 }
 
+bool Attendant::has_answered(const PortAddress& peer) const {
+    return std::find(reached_.begin(), reached_.end(), peer) != reached_.end();
+}
+
 Status Attendant::prove(Contact& contact, const Offer& peer) {
     std::unique_lock lock(mutex_);
     contact.peer = peer;
@@ -196,10 +200,16 @@ Status Attendant::prove(Contact& contact, const Offer& peer) {
         lock.lock();
         if (asked.ok() && answered_.wait_until(lock, std::min(Clock::now() + patience, deadline),
                                                [&] { return contact.answers > 0; })) {
+            if (!has_answered(peer.port)) {
+                reached_.push_back(peer.port);
+            }
             return {};
         }
     }
-    silent_.push_back({peer.port, Clock::now() + silence_remembered});
+    // Where the port has answered before, it is only this process that has gone.
+    if (!has_answered(peer.port)) {
+        silent_.push_back({peer.port, Clock::now() + silence_remembered});
+    }
     return asked.ok() ? unreachable(peer.port, "no answer within WEFT_VERBS_PROBE_TIMEOUT") : asked;
 }
 

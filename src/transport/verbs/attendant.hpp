@@ -74,6 +74,7 @@ private:
     void post_receive(std::uint64_t index);
     Status send(const Datagram& datagram, const PortAddress& port, std::uint32_t qp);
     Status unreachable(const PortAddress& peer, std::string_view why) const;
+    [[nodiscard]] bool has_answered(const PortAddress& peer) const;
 
     void run();
     void read_events();
@@ -95,6 +96,7 @@ private:
     std::map<std::uint64_t, Contact*> contacts_;
     /// Ports that have just failed to answer, so that not each of their workers is waited for.
     std::vector<Silence> silent_;
+    std::vector<PortAddress> reached_;
     std::mutex send_mutex_;
 };
 

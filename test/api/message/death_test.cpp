@@ -329,3 +329,30 @@ WEFT_TEST_HOST_AND_GPU(a_worker_closes_with_messages_in_every_state) {
         CHECK_EQUAL(rank.logged().size(), 0U);
     });
 }
+
+WEFT_TEST(a_closed_senders_messages_all_come_though_every_other_is_unexpected) {
+    static constexpr std::uint64_t pairs = 25;
+    run_link({}, [](Link& link) {
+        Rank& rank = link.rank;
+        link.pass(Buffer(WEFT_MEMORY_HOST, 8), 8);
+        std::uint64_t word = 0;
+        for (std::uint64_t tag = 0; tag < pairs; ++tag) {
+            link.receive(&word, 8, tag);
+        }
+        rank.quiet_barrier();
+        if (link.sends) {
+            for (std::uint64_t tag = 0; tag < 2 * pairs; ++tag) {
+                link.send(&word, 8, tag / 2, {.tag_space = static_cast<std::uint32_t>(tag % 2)});
+                link.sent();
+            }
+            CHECK_OK(weft_worker_destroy(std::exchange(rank.worker, nullptr)));
+        }
+        rank.quiet_barrier();
+        std::this_thread::sleep_for(20ms); // So that the loss is known before the first poll.
+        for (std::uint64_t tag = 0; link.receives && tag < pairs; ++tag) {
+            link.receive(&word, 8, tag, {.tag_space = 1});
+            link.received();
+            link.received();
+        }
+    });
+}

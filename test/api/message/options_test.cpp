@@ -242,6 +242,35 @@ WEFT_TEST(silent_messages_leave_without_another_poll) {
     });
 }
 
+WEFT_TEST(completed_messages_need_no_more_polls_though_the_path_is_full) {
+    run_link({{"PROGRESS", "caller"}}, [](Link& link) {
+        Rank& rank = link.rank;
+        const Buffer buffer(WEFT_MEMORY_HOST, 4 * kib);
+        link.pass(buffer, 8);
+        rank.quiet_barrier();
+        std::uint64_t posted = 0;
+        std::uint64_t completed = 0;
+        for (; link.sends && posted == completed && posted < 200; ++posted) {
+            link.send(buffer.data(), buffer.size(), 1,
+                      {.flags = WEFT_SILENT, .counter = &completed});
+            for (int polls = 0; polls < 20 && completed == posted; ++polls) {
+                rank.poll();
+            }
+        }
+        if (link.sends) {
+            rank.send(1, completed);
+        }
+        const std::uint64_t due = link.receives ? rank.receive<std::uint64_t>(0) : 0;
+        for (std::uint64_t index = 0; index < due; ++index) {
+            link.receive(buffer.data(), buffer.size(), 1);
+            link.received();
+        }
+        rank.quiet_barrier();
+        rank.poll_until([&] { return completed == posted; }, "the last send");
+        rank.barrier();
+    });
+}
+
 WEFT_TEST_EACH_PROTOCOL(a_synchronous_message_waits_for_its_receive) {
     const Buffer buffer = link.rank.buffer(kind, 100'001);
     std::uint64_t tag = 0;

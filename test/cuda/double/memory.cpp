@@ -249,7 +249,10 @@ CUresult add_block(Block block, CUdeviceptr* address) {
 void remove_block(CUdeviceptr begin) {
     const Block& block = state().blocks.at(begin);
     if (block.backing) {
-        mmap(bytes_at(begin), block.size, PROT_NONE, unbacked | MAP_FIXED, -1, 0);
+        if (mmap(bytes_at(begin), block.size, PROT_NONE, unbacked | MAP_FIXED, -1, 0) ==
+            MAP_FAILED) {
+            std::abort();
+        }
     } else if (block.kind != Kind::registered) {
         munmap(bytes_at(begin), block.size);
     }

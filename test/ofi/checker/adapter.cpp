@@ -266,10 +266,13 @@ void Adapter::run() {
 }
 
 void Adapter::transmit(const Name& to, Link& link) {
+    if (domain.options.unreachable == 2) {
+        link.waiting.clear();
+    }
     if (link.socket < 0 && !link.waiting.empty()) {
         link.socket = open_socket();
         const sockaddr_un address = socket_name(to);
-        if (domain.options.unreachable ||
+        if (domain.options.unreachable != 0 ||
             connect(link.socket, reinterpret_cast<const sockaddr*>(&address), sizeof address) !=
                 0) {
             return lose(to, FI_EHOSTUNREACH);

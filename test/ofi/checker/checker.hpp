@@ -11,7 +11,7 @@
 //   CHECKER_RDMA         What the adapter does itself: read,write (the default), read, or none
 //   CHECKER_MAX_RMA      The longest read or write, in bytes (1 GiB)
 //   CHECKER_MAX_LOCKED   The longest registration, in bytes
-//   CHECKER_UNREACHABLE  If set, no packet arrives, as behind the wrong security group
+//   CHECKER_UNREACHABLE  No packet arrives: with 1 the adapter says so, and with 2 it is silent
 //   CHECKER_NO_WAIT_FD   If set, a queue has no descriptor, as in older releases
 #pragma once
 
@@ -59,7 +59,7 @@ struct Options {
     bool device_writes;
     std::size_t max_rma;
     std::size_t max_locked;
-    bool unreachable;
+    std::uint64_t unreachable;
     bool wait_fd;
 };
 
@@ -135,6 +135,7 @@ public:
     void forget(const Name& peer) { lose(peer, FI_ECANCELED); }
 
     Domain& domain;
+    bool has_event_queue = false;
     Table* table = nullptr;
     Queue* queue = nullptr;
     Name name{};

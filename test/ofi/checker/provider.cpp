@@ -153,6 +153,8 @@ int insert(fid_av* av, const void* address, std::size_t count, fi_addr_t* handle
 int remove(fid_av* av, fi_addr_t* handle, std::size_t, std::uint64_t) {
     auto& table = as<Table>(av);
     const std::lock_guard lock(table.domain->mutex);
+    require(table.domain->direct,
+            "the efa fabric's peers remember the numbers of an entry's messages");
     require(table.names.contains(*handle), "only an address that is there can be removed");
     require(table.adapter == nullptr || !table.adapter->is_sending_to(table.names[*handle]),
             "an address must outlast the operations to it");
@@ -260,7 +262,9 @@ int close_endpoint(fid* fid) {
 
 int bind_endpoint(fid* endpoint, fid* other, std::uint64_t flags) {
     auto& adapter = as<Adapter>(endpoint);
-    if (flags == 0) {
+    if (other->fclass == FI_CLASS_EQ) {
+        adapter.has_event_queue = true;
+    } else if (flags == 0) {
         adapter.table = &as<Table>(other);
         adapter.table->adapter = &adapter;
     } else {
@@ -272,6 +276,7 @@ int bind_endpoint(fid* endpoint, fid* other, std::uint64_t flags) {
 
 int control_endpoint(fid* fid, int command, void*) {
     const std::lock_guard lock(as<Adapter>(fid).domain.mutex);
+    require(as<Adapter>(fid).has_event_queue, "without an event queue, an error ends the process");
     return command == FI_ENABLE ? as<Adapter>(fid).enable() : -FI_ENOSYS;
 }
 
@@ -384,9 +389,22 @@ int close_fabric(fid* fid) {
     return 0;
 }
 
+int close_events(fid* fid) {
+    delete &as<fid_eq>(fid);
+    return 0;
+}
+
+/// It never has an event.
+int open_events(fid_fabric*, fi_eq_attr*, fid_eq** made, void*) {
+    static fi_ops base{.size = sizeof base, .close = close_events};
+    *made = new fid_eq{.fid = {.fclass = FI_CLASS_EQ, .ops = &base}};
+    return 0;
+}
+
 int open_fabric(fi_fabric_attr*, fid_fabric** made, void*) {
     static fi_ops base{.size = sizeof base, .close = close_fabric};
-    static fi_ops_fabric ops{.size = sizeof ops, .domain = open_domain, .trywait = try_wait};
+    static fi_ops_fabric ops{
+        .size = sizeof ops, .domain = open_domain, .eq_open = open_events, .trywait = try_wait};
     *made = new fid_fabric{.fid = {.fclass = FI_CLASS_FABRIC, .ops = &base}, .ops = &ops};
     return 0;
 }
@@ -461,7 +479,7 @@ Options::Options()
     : seed(number("CHECKER_SEED", 1)), delay_us(number("CHECKER_DELAY", 60)),
       max_rma(number("CHECKER_MAX_RMA", 1 << 30)),
       max_locked(number("CHECKER_MAX_LOCKED", SIZE_MAX)),
-      unreachable(getenv("CHECKER_UNREACHABLE") != nullptr),
+      unreachable(number("CHECKER_UNREACHABLE", 0)),
       wait_fd(getenv("CHECKER_NO_WAIT_FD") == nullptr) {
     const char* rdma = getenv("CHECKER_RDMA");
     device_reads = rdma == nullptr || std::strstr(rdma, "read") != nullptr;

@@ -79,8 +79,13 @@ public:
 
     [[nodiscard]] bool ok() const { return value_.has_value(); }
     [[nodiscard]] const Status& status() const { return status_; }
-    Value& operator*() { return *value_; }
-    const Value& operator*() const { return *value_; }
+    Value& operator*() {
+        if (!value_) {
+            __builtin_unreachable(); // Tells analysers that a good status comes with a value.
+        }
+        return *value_;
+    }
+    const Value& operator*() const { return *const_cast<Result&>(*this); }
     Value* operator->() { return &*value_; }
     const Value* operator->() const { return &*value_; }
 
