@@ -1,4 +1,5 @@
 EXTRA_DIST += \
+	.ci/compile \
 	.ci/run \
 	.clang-format \
 	.clang-tidy \
