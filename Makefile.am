@@ -39,6 +39,7 @@ include src/protocol/Makefile.inc
 include src/core/Makefile.inc
 include src/proxy/Makefile.inc
 include src/api/Makefile.inc
+include src/adapter/Makefile.inc
 include src/tool/Makefile.inc
 include contrib/Makefile.inc
 include docs/Makefile.inc

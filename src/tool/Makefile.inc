@@ -6,3 +6,8 @@ include src/tool/common/Makefile.inc
 include src/tool/info/Makefile.inc
 include src/tool/perf/Makefile.inc
 endif
+
+# It needs neither of the libraries that the others do.
+if HAVE_OFI
+include src/tool/mpirun/Makefile.inc
+endif

@@ -1,0 +1,2 @@
+# Adapters see the installed headers and their own, and nothing else of the library.
+include src/adapter/libfabric/Makefile.inc

@@ -1,0 +1,7 @@
+bin_PROGRAMS += weft-mpirun
+weft_mpirun_CPPFLAGS = $(TOOL_CPPFLAGS) -DPROVIDER_FOLDER='"$(providerdir)"' \
+	-DWEFT_RELEASE='"$(PACKAGE_VERSION)"'
+weft_mpirun_SOURCES = \
+	%D%/main.cpp \
+	%D%/process.cpp %D%/process.hpp \
+	%D%/recipe.cpp %D%/recipe.hpp
