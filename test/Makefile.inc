@@ -33,7 +33,9 @@ include test/cuda/Makefile.inc
 include test/device/Makefile.inc
 include test/verbs/Makefile.inc
 include test/ofi/Makefile.inc
+include test/provider/Makefile.inc
 include test/tool/Makefile.inc
 endif
 
+include test/mpi/Makefile.inc
 include test/project/Makefile.inc

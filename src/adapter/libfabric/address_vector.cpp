@@ -59,7 +59,7 @@ int AddressVector::open(Domain& domain, fi_av_attr* attributes, fid_av** av, voi
         return -FI_EBADFLAGS;
     }
     if (attributes->type == FI_AV_UNSPEC) {
-        attributes->type = domain.av_type == FI_AV_UNSPEC ? FI_AV_TABLE : domain.av_type;
+        attributes->type = domain.attributes.av_type == FI_AV_MAP ? FI_AV_MAP : FI_AV_TABLE;
     }
     *av = new AddressVector(domain, context);
     return 0;

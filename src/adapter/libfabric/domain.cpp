@@ -43,6 +43,13 @@ bool has_mode(const fi_domain_attr& attributes, int mode) {
     return attributes.mr_mode == mr_basic || (attributes.mr_mode & mode) != 0;
 }
 
+fi_domain_attr without_pointers(fi_domain_attr attributes) {
+    attributes.domain = nullptr;
+    attributes.name = nullptr;
+    attributes.auth_key = nullptr;
+    return attributes;
+}
+
 int open_endpoint_with_flags(Domain& domain, fi_info* info, fid_ep** endpoint, std::uint64_t flags,
                              void* context) {
     return flags == 0 ? Endpoint::open(domain, info, endpoint, context) : -FI_EBADFLAGS;
@@ -69,14 +76,14 @@ constinit fi_ops Domain::base_ops = [] {
     return table;
 }();
 
-Domain::Domain(Fabric& fabric, const fi_domain_attr& attributes, OwnedContext context,
+Domain::Domain(Fabric& fabric, const fi_domain_attr& given, OwnedContext context,
                void* user_context)
     : fid_domain{{FI_CLASS_DOMAIN, user_context, &base_ops}, &domain_ops, &Region::domain_ops},
-      has_provider_keys(has_mode(attributes, FI_MR_PROV_KEY)),
-      has_virtual_addresses(has_mode(attributes, FI_MR_VIRT_ADDR)), av_type(attributes.av_type),
+      has_provider_keys(has_mode(given, FI_MR_PROV_KEY)),
+      has_virtual_addresses(has_mode(given, FI_MR_VIRT_ADDR)), attributes(without_pointers(given)),
       fabric_(fabric), context_(std::move(context)),
       is_quiet_(setting_is(context_.get(), "WEFT_LOG", "off")),
-      turns_(endpoints, attributes.threading != FI_THREAD_DOMAIN) {}
+      turns_(endpoints, given.threading != FI_THREAD_DOMAIN) {}
 
 int Domain::open(Fabric& fabric, fi_info* info, fid_domain** opened, void* user_context) {
     if (info == nullptr || info->domain_attr == nullptr || opened == nullptr ||

@@ -43,14 +43,15 @@ public:
     std::atomic<std::size_t> users{0};
     const bool has_provider_keys;
     const bool has_virtual_addresses;
-    const fi_av_type av_type;
+    /// As it was opened, but for the pointers.
+    const fi_domain_attr attributes;
     /// Those that are enabled.
     std::vector<Endpoint*> endpoints;
     /// Those that peers may reach, by the key that the program knows.
     std::unordered_map<std::uint64_t, const Region*> regions;
 
 private:
-    Domain(Fabric& fabric, const fi_domain_attr& attributes, OwnedContext context,
+    Domain(Fabric& fabric, const fi_domain_attr& given, OwnedContext context,
            void* user_context);
     int bind(fid_t other, std::uint64_t flags);
     int result_of_failure(weft_status status);

@@ -9,6 +9,7 @@
 #include <rdma/fi_collective.h>
 #include <rdma/fi_tagged.h>
 
+#include <cstdint>
 #include <functional>
 #include <type_traits>
 #include <utility>
@@ -116,6 +117,10 @@ Params defaults() {
     Params params{};
     params.struct_size = sizeof params;
     return params;
+}
+
+constexpr std::uint32_t flag_if(bool wanted, std::uint32_t flag) {
+    return wanted ? flag : 0;
 }
 
 /// libfabric's positive error number for one of Weft's.

@@ -1,5 +1,7 @@
 #include "info.hpp"
 
+#include "domain.hpp"
+
 #include <dlfcn.h>
 
 #include <cstdlib>
@@ -80,8 +82,23 @@ bool can_honour(const fi_ep_attr& asked) {
            asked.rx_ctx_cnt <= 1 && asked.auth_key_size == 0;
 }
 
+/// Hints may name a domain that is open, as Open MPI's do for its second endpoint. Then the answer
+/// has to describe that one.
+bool fits_open_domain(const fi_domain_attr& asked) {
+    const Domain* domain = recognise<Domain>(&asked.domain->fid);
+    if (domain == nullptr) {
+        return false;
+    }
+    const fi_domain_attr& has = domain->attributes;
+    const int needed_modes = has.mr_mode == mr_scalable ? 0 : has.mr_mode;
+    return (needed_modes & ~asked.mr_mode) == 0 &&
+           (has.threading != FI_THREAD_DOMAIN || asked.threading == FI_THREAD_DOMAIN ||
+            asked.threading == FI_THREAD_UNSPEC) &&
+           (has.data_progress == FI_PROGRESS_AUTO || asked.data_progress != FI_PROGRESS_AUTO);
+}
+
 bool can_honour(const fi_domain_attr& asked) {
-    return is_ours(asked.name) && asked.threading <= FI_THREAD_ENDPOINT &&
+    return is_ours(asked.name) && (asked.domain == nullptr || fits_open_domain(asked)) && asked.threading <= FI_THREAD_ENDPOINT &&
            asked.data_progress <= FI_PROGRESS_MANUAL && asked.av_type <= FI_AV_TABLE &&
            asked.mr_key_size <= sizeof(weft_key) && asked.cq_data_size <= sizeof(std::uint64_t) &&
            asked.cq_cnt <= max_objects && asked.ep_cnt <= max_objects &&
@@ -211,6 +228,11 @@ fi_info* answer(const fi_info* hints) {
     fi_domain_attr domain = given_or_empty(asked.domain_attr);
     if (hints == nullptr) {
         domain.mr_mode = preferred_mr_modes;
+    } else if (domain.domain != nullptr) {
+        const fi_domain_attr& has = object_of<Domain>(domain.domain).attributes;
+        domain.mr_mode = has.mr_mode;
+        domain.threading = given_or(domain.threading, has.threading);
+        domain.data_progress = given_or(domain.data_progress, has.data_progress);
     }
 
     Parts parts;

@@ -106,7 +106,7 @@ constexpr std::uint32_t space_of(std::uint64_t kind) {
         params.flags |= WEFT_SYNCHRONOUS;
     } else if ((flags & (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE)) != 0) {
         operation.needs_receipt = pieces.length() <= longest_with_receipt;
-        params.flags |= operation.needs_receipt ? 0U : WEFT_DELIVERED;
+        params.flags |= flag_if(!operation.needs_receipt, WEFT_DELIVERED);
     }
     if (const weft_status status = post_send(endpoint, link, pieces, tag, params);
         status != WEFT_OK) [[unlikely]] {
@@ -136,9 +136,9 @@ constexpr std::uint32_t space_of(std::uint64_t kind) {
         return -FI_EAGAIN;
     }
     auto params = defaults<weft_op_params>();
-    params.flags = ((flags & FI_INJECT) != 0 ? WEFT_INJECT : 0U) |
-                   ((flags & FI_MORE) != 0 ? WEFT_MORE : 0U) |
-                   ((flags & FI_REMOTE_CQ_DATA) != 0 ? WEFT_IMMEDIATE : 0U);
+    params.flags = flag_if((flags & FI_INJECT) != 0, WEFT_INJECT) |
+                   flag_if((flags & FI_MORE) != 0, WEFT_MORE) |
+                   flag_if((flags & FI_REMOTE_CQ_DATA) != 0, WEFT_IMMEDIATE);
     params.immediate = data;
     params.tag_space = space_of(kind);
     if ((flags & never_reports) == 0 || endpoint.send_counter != nullptr) {
@@ -227,7 +227,7 @@ ssize_t peek(Endpoint& endpoint, const fi_msg_tagged& message, std::uint64_t fla
         return -FI_EINVAL;
     }
     auto params = defaults<weft_peek_params>();
-    params.flags = (flags & (FI_CLAIM | FI_DISCARD)) != 0 ? WEFT_PEEK_CLAIM : 0U;
+    params.flags = flag_if((flags & (FI_CLAIM | FI_DISCARD)) != 0, WEFT_PEEK_CLAIM);
     params.tag_space = space_of(FI_TAGGED);
     weft_message_info found{};
     const int count = weft_peek(endpoint.worker(), source, message.tag, ~message.ignore, &params,

@@ -107,9 +107,9 @@ int Region::expose(std::uint64_t requested_key) {
         }
     }
     auto params = defaults<weft_region_params>();
-    params.flags = ((access_ & FI_REMOTE_READ) != 0 ? WEFT_REGION_READ : 0U) |
-                   ((access_ & FI_REMOTE_WRITE) != 0 ? WEFT_REGION_WRITE : 0U) |
-                   (origin_ == 0 ? WEFT_REGION_VIRTUAL_ADDRESSES : 0U);
+    params.flags = flag_if((access_ & FI_REMOTE_READ) != 0, WEFT_REGION_READ) |
+                   flag_if((access_ & FI_REMOTE_WRITE) != 0, WEFT_REGION_WRITE) |
+                   flag_if(origin_ == 0, WEFT_REGION_VIRTUAL_ADDRESSES);
     void* start = reinterpret_cast<void*>(begin_);
     const weft_status status =
         weft_region_register(owner.context(), start, end_ - begin_, &params, &region_);
@@ -140,7 +140,7 @@ int Region::control(int command, void* argument) const {
     if (command != FI_GET_RAW_MR) {
         return -FI_ENOSYS;
     }
-    const auto& raw = *static_cast<fi_mr_raw_attr*>(argument);
+    const auto& raw = *static_cast<struct fi_mr_raw_attr*>(argument);
     if (std::exchange(*raw.key_size, sizeof key) < sizeof key) {
         return -FI_ETOOSMALL;
     }
@@ -156,7 +156,7 @@ int Region::control_keys(Domain& /*domain*/, int command, void* argument) {
     if (command != FI_MAP_RAW_MR) {
         return -FI_ENOSYS;
     }
-    const auto& raw = *static_cast<fi_mr_map_raw*>(argument);
+    const auto& raw = *static_cast<struct fi_mr_map_raw*>(argument);
     if (raw.key_size != sizeof *raw.key) {
         return -FI_EINVAL;
     }

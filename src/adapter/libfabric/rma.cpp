@@ -147,12 +147,12 @@ ssize_t transfer(Endpoint& endpoint, std::uint64_t direction, const fi_msg_rma& 
         return refuse(-FI_EINVAL);
     }
     details.data = message.data;
-    details.weft_flags = (flags & FI_MORE) != 0 ? WEFT_MORE : 0U;
+    details.weft_flags = flag_if((flags & FI_MORE) != 0, WEFT_MORE);
     if (direction == FI_READ) {
         return start(endpoint, *link, operation);
     }
     // Every level of completion gets the strongest, which costs Weft nothing more.
-    details.weft_flags |= WEFT_DELIVERED | ((flags & FI_REMOTE_CQ_DATA) != 0 ? WEFT_IMMEDIATE : 0U);
+    details.weft_flags |= WEFT_DELIVERED | flag_if((flags & FI_REMOTE_CQ_DATA) != 0, WEFT_IMMEDIATE);
     if ((flags & FI_INJECT) != 0) {
         std::size_t room = inject_size;
         for (const weft_segment& segment : details.segments) {

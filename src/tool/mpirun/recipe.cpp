@@ -90,12 +90,20 @@ Variables variables_for(Mpi mpi) {
         add({{"MPIR_CVAR_CH4_NETMOD", "ofi"}, {"MPIR_CVAR_NOLOCAL", "1"}});
         return variables;
     }
-    // Windows go through btl ofi. sm is there for MPI_Win_allocate_shared.
-    add({{"OMPI_MCA_pml", "cm"}, {"OMPI_MCA_mtl", "ofi"}, {"OMPI_MCA_btl", "self,ofi"}});
+    add({{"OMPI_MCA_pml", "cm"}, {"OMPI_MCA_mtl", "ofi"}});
+    // osc sm is there for MPI_Win_allocate_shared.
     if (mpi == Mpi::open_mpi_4) {
-        add({{"OMPI_MCA_osc", "rdma,pt2pt,sm"}, {"OMPI_MCA_mtl_ofi_provider_include", "weft"}});
+        // Windows go over messages: 4.1's btl ofi crashes in MPI_Compare_and_swap.
+        add({{"OMPI_MCA_btl", "self"},
+             {"OMPI_MCA_osc", "pt2pt,sm"},
+             {"OMPI_MCA_mtl_ofi_provider_include", "weft"}});
     } else {
-        add({{"OMPI_MCA_osc", "rdma,sm"}, {"OMPI_MCA_opal_common_ofi_provider_include", "weft"}});
+        // Its btl ofi calls every integer unsigned, so MPI_MIN and MPI_MAX by atomics go wrong for
+        // negative ones. Accumulates take the window's lock instead.
+        add({{"OMPI_MCA_btl", "self,ofi"},
+             {"OMPI_MCA_osc", "rdma,sm"},
+             {"OMPI_MCA_osc_rdma_acc_use_amo", "0"},
+             {"OMPI_MCA_opal_common_ofi_provider_include", "weft"}});
     }
     return variables;
 }
