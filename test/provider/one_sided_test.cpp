@@ -291,7 +291,7 @@ WEFT_TEST(atomics_are_atomic_with_the_owners_own) {
 WEFT_TEST(gpu_buffers_work_with_and_without_being_declared) {
     for (const bool declared : {false, true}) {
         run_processes(2, [&](Process& process) {
-            require_gpus();
+            need_gpus();
             constexpr std::size_t size = 3 * mib;
             const Buffer buffer(WEFT_MEMORY_CUDA, size);
             buffer.fill(process.index());
