@@ -4,6 +4,8 @@
 
 #include <csignal>
 #include <cstdlib>
+#include <cstring>
+#include <utility>
 
 namespace weft::ofi {
 namespace {
@@ -47,6 +49,15 @@ private:
     std::array<struct sigaction, 32> before_{};
 };
 
+/// MPICH can be held to Weft's provider only by FI_PROVIDER=weft: given the choice, it takes efa.
+/// That is not meant to hide efa from Weft, so Weft asks for hidden providers too, with the flag by
+/// which efa finds shm. It is not in the installed headers, and is the same from 1.17 to 2.6.
+std::uint64_t search_flags() {
+    constexpr std::uint64_t hidden_too = std::uint64_t{1} << 60;
+    const char* filter = std::getenv("FI_PROVIDER");
+    return filter != nullptr && std::string_view(filter) == "weft" ? hidden_too : 0;
+}
+
 template <typename Function>
 bool find_function(void* library, const char* name, Function& function) {
     function = reinterpret_cast<Function>(dlsym(library, name));
@@ -86,8 +97,21 @@ Result<Library> Library::load(const std::string& file) {
 
 Info Library::find(const fi_info& hints) const {
     fi_info* found = nullptr;
-    const int result = getinfo_(api(), nullptr, nullptr, 0, &hints, &found);
-    return {result == 0 ? found : nullptr, freeinfo_};
+    const std::uint64_t flags = search_flags();
+    if (getinfo_(api(), nullptr, nullptr, flags, &hints, &found) != 0) {
+        return {nullptr, freeinfo_};
+    }
+    // A layer such as rxm looks for its provider again when it opens, and would not find it hidden.
+    for (fi_info** link = &found; flags != 0 && *link != nullptr;) {
+        if (std::strchr((*link)->fabric_attr->prov_name, ';') == nullptr) {
+            link = &(*link)->next;
+        } else {
+            fi_info* layered = *link;
+            *link = std::exchange(layered->next, nullptr);
+            freeinfo_(layered);
+        }
+    }
+    return {found, freeinfo_};
 }
 
 std::string Library::explain(long error) const {
