@@ -74,7 +74,7 @@ passes() {
         threads:threads_exchange_at_once halo:between_gpu_and_host_buffers; do
         [[ $parts != *" ${name%:*} "* ]] || contains "$stdout" "passed ${name#*:}"
     done
-    equal "$(grep -c '^finalized$' <<<"$stdout")" "$ranks"
+    equal "$(grep -o finalized <<<"$stdout" | wc -l)" "$ranks"
     equal "$(grep -v '^weft stats: ' <<<"$stderr" | grep -i weft || true)" ""
     equal "$(grep -o '^weft stats: pid=[0-9]*' <<<"$stderr" | sort -u | wc -l)" "$ranks"
     # In every_mode alone, each rank sends 12 times 2.5 MB to another. Any other part sends 1 MB.
@@ -108,6 +108,13 @@ over_ofi() {
     passes 2 ofi "$@"
 }
 
+over_the_stand_in_for_efa() {
+    export FI_PROVIDER_PATH=$TEST_BUILD_DIR/test/ofi/checker/.libs
+    export WEFT_OFI_PROVIDER=efa WEFT_OFI_FABRIC=efa-direct
+    [[ -e $FI_PROVIDER_PATH/libchecker-fi.so ]] || skip "the stand-in is not built"
+    passes 2 ofi point-to-point windows
+}
+
 halo_on_the_double() {
     use_the_drivers_double
     passes 2 shm halo
@@ -119,12 +126,15 @@ halo_on_a_gpu() {
     passes 2 shm halo
 }
 
-# survives_a_kill LAUNCHER-ARGUMENT...: with those, the launcher does not end the job by itself.
+# survives_a_kill LAUNCHER-ARGUMENT...: with those, and with a shell that outlives each rank, the
+# launcher does not end the job by itself.
 survives_a_kill() {
     local transports
     launcher_arguments+=("$@")
     for transports in all self,tcp; do
-        WEFT_TRANSPORTS=$transports patience=30 on_weft 2 "$program" killed-peer >output 2>&1 || true
+        # shellcheck disable=SC2016 # The rank's shell expands it.
+        WEFT_TRANSPORTS=$transports patience=30 on_weft 2 sh -c '"$0" killed-peer || sleep 2' "$program" \
+            >output 2>&1 || true
         contains "$(<output)" "the receive failed and the send failed"
         contains "$(<output)" "weft provider: lost peer"
     done
@@ -132,6 +142,7 @@ survives_a_kill() {
 
 common_checks() {
     check "it runs over Weft's ofi transport" over_ofi point-to-point windows
+    check "it runs over Weft's ofi transport and the stand-in for EFA" over_the_stand_in_for_efa
     check "a halo exchange works on the memory of the driver's double" halo_on_the_double
     check "a halo exchange works on a GPU" halo_on_a_gpu
 }

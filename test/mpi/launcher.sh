@@ -7,7 +7,7 @@ if ! built_with OFI; then
     echo "1..0 # SKIP the provider is not built"
     exit 0
 fi
-unset FI_PROVIDER_PATH
+unset FI_PROVIDER FI_PROVIDER_PATH
 export HOME=$scratch
 PATH=$scratch:$TEST_BUILD_DIR:$PATH
 
@@ -28,6 +28,8 @@ recognises_each_mpi() {
     contains "$(weft-mpirun --show)" "OMPI_MCA_opal_common_ofi_provider_include=weft"
     launcher_is 'HYDRA build details: --with-device=ch4:ucx,ofi'
     contains "$(weft-mpirun --show)" "MPIR_CVAR_NOLOCAL=1"
+    contains "$(FI_PROVIDER=efa weft-mpirun --show)" "FI_PROVIDER=weft "
+    contains "$(FI_PROVIDER=tcp,weft weft-mpirun --show)" "FI_PROVIDER=tcp,weft "
 }
 
 refuses_what_cannot_run_on_weft() {
@@ -52,7 +54,7 @@ shows_a_line_that_does_the_same() {
     line=$(WEFT_CONFIG_FILE=$awkward WEFT_SECRET=hush FI_PROVIDER=tcp weft-mpirun --show -n 2 "$awkward" '')
     [[ $line != *hush* ]] || fail "the secret is in $line"
     exits_with 0 sh -c "$line"
-    contains "$stdout" "[$awkward][weft][-x][FI_PROVIDER_PATH]"
+    contains "$stdout" "[$awkward][weft,tcp][-x][FI_PROVIDER_PATH]"
     contains "$stdout" "[-x][WEFT_CONFIG_FILE]"
     contains "$stdout" "[-n][2][$awkward][]"
     equal "$(FI_PROVIDER_PATH=/other sh -c "$(FI_PROVIDER_PATH=/other weft-mpirun --show); printenv FI_PROVIDER_PATH")" \

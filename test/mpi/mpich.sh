@@ -8,6 +8,7 @@ use_mpi "$prefix/bin/mpiexec" "$prefix/bin/mpicc" -launcher fork -hosts 127.0.0.
 
 with_its_own_keys() {
     export MPIR_CVAR_CH4_OFI_ENABLE_MR_{PROV_KEY,VIRT_ADDRESS,ALLOCATED}=0
+    export WEFT_LOG=error # cma warns that it cannot read a region that spans all memory.
     windows_are_native 2 shm windows
 }
 

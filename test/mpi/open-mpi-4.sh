@@ -58,8 +58,8 @@ settings_reach_ranks_on_other_hosts() {
     printf '%s\n' '#!/bin/sh' 'shift' 'exec env -i PATH="$PATH" TMPDIR="$TMPDIR" sh -c "$*"' >agent
     chmod +x agent
     WEFT_SPIN_TIME='7 us' exits_with 0 on_weft 1 --mca plm_rsh_agent "$PWD/agent" --host elsewhere \
-        printenv WEFT_SPIN_TIME OMPI_MCA_pml : -n 1 --host elsewhere printenv WEFT_SPIN_TIME FI_PROVIDER
-    equal "$(sort <<<"$stdout" | paste -s -d ,)" "7 us,7 us,cm,weft"
+        printenv WEFT_SPIN_TIME OMPI_MCA_pml : -n 1 --host elsewhere printenv WEFT_SPIN_TIME OMPI_MCA_mtl
+    equal "$(sort <<<"$stdout" | paste -s -d ,)" "7 us,7 us,cm,ofi"
 }
 
 for_each_layout passes "messages, collectives and windows" \

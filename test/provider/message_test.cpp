@@ -158,7 +158,8 @@ WEFT_TEST(peek_claim_and_discard) {
         Pair pair;
         fi_context context{};
         Data in(size);
-        const std::array out{pattern(size, 0), pattern(size, 1), pattern(size, 2), pattern(size, 3)};
+        const std::array out{pattern(size, 0), pattern(size, 1), pattern(size, 2),
+                             pattern(size, 3)};
         const auto peek = [&](std::uint64_t flags) {
             wait_until(
                 [&] {

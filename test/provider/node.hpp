@@ -14,7 +14,8 @@
 #include <vector>
 
 #define CHECK_OK(...) CHECK_EQUAL(static_cast<long>(__VA_ARGS__), 0L)
-#define CHECK_FAILS(error, ...) CHECK_EQUAL(static_cast<long>(__VA_ARGS__), -static_cast<long>(error))
+#define CHECK_FAILS(error, ...) \
+    CHECK_EQUAL(static_cast<long>(__VA_ARGS__), -static_cast<long>(error))
 /// Posts, with progress on all nodes for as long as the answer is -FI_EAGAIN.
 #define POST(...) CHECK_OK(::weft::test::retry([&] { return __VA_ARGS__; }))
 

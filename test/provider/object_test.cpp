@@ -97,15 +97,16 @@ WEFT_TEST(no_table_has_a_null_entry) {
         fi_eq_attr attributes{};
         fid_eq* eq = nullptr;
         CHECK_OK(fi_eq_open(node.fabric, &attributes, &eq, nullptr));
-        for (const fid* handle : {&node.fabric->fid, &node.domain->fid, &node.av->fid, &node.cq->fid,
-                                  &node.counter->fid, &node.ep->fid, &eq->fid,
-                                  &node.expose(&byte, 1)->fid}) {
+        for (const fid* handle :
+             {&node.fabric->fid, &node.domain->fid, &node.av->fid, &node.cq->fid,
+              &node.counter->fid, &node.ep->fid, &eq->fid, &node.expose(&byte, 1)->fid}) {
             check_whole(handle->ops);
         }
-        [](const auto*... tables) { (check_whole(tables), ...); }(
-            node.fabric->ops, node.domain->ops, node.domain->mr, node.av->ops, node.cq->ops,
-            node.counter->ops, eq->ops, node.ep->ops, node.ep->cm, node.ep->msg, node.ep->tagged,
-            node.ep->rma, node.ep->atomic, node.ep->collective);
+        [](const auto*... tables) {
+            (check_whole(tables), ...);
+        }(node.fabric->ops, node.domain->ops, node.domain->mr, node.av->ops, node.cq->ops,
+          node.counter->ops, eq->ops, node.ep->ops, node.ep->cm, node.ep->msg, node.ep->tagged,
+          node.ep->rma, node.ep->atomic, node.ep->collective);
         CHECK_OK(fi_close(&eq->fid));
     }
 }
@@ -172,7 +173,8 @@ WEFT_TEST(address_vectors_insert_look_up_and_remove) {
         std::array names{first.name(), Name{}, second.name()};
         std::array<fi_addr_t, 3> addresses{};
         std::array<int, 3> errors{};
-        CHECK_EQUAL(fi_av_insert(node.av, names.data(), 3, addresses.data(), FI_SYNC_ERR, &errors), 2);
+        CHECK_EQUAL(fi_av_insert(node.av, names.data(), 3, addresses.data(), FI_SYNC_ERR, &errors),
+                    2);
         CHECK(addresses == std::array<fi_addr_t, 3>{0, FI_ADDR_NOTAVAIL, 1});
         CHECK(errors == std::array{0, FI_EINVAL, 0});
         Name found{};
@@ -261,7 +263,9 @@ WEFT_TEST(a_descriptor_tells_of_a_message) {
     for (int round = 0; round < 3; ++round) {
         CHECK_OK(receive_tagged(pair.two, in, 0, 0));
         wait_until(
-            [&] { return fi_trywait(pair.two.fabric, &handle, 1) == 0 && poll(&watched, 1, 5) == 0; },
+            [&] {
+                return fi_trywait(pair.two.fabric, &handle, 1) == 0 && poll(&watched, 1, 5) == 0;
+            },
             "a quiet descriptor");
         POST(fi_tinject(pair.one.ep, "x", 1, 0, 0));
         do {

@@ -207,8 +207,8 @@ WEFT_TEST(every_valid_atomic_is_right_and_every_other_is_refused) {
             const bool compares = op >= FI_CSWAP;
             fi_atomic_attr attributes{};
             std::size_t most = 0;
-            const int answer = (compares ? fi_compare_atomicvalid : fi_fetch_atomicvalid)(
-                pair.one.ep, of.name, op, &most);
+            const int answer = (compares ? fi_compare_atomicvalid
+                                         : fi_fetch_atomicvalid)(pair.one.ep, of.name, op, &most);
             CHECK_EQUAL(fi_query_atomic(pair.one.domain, of.name, op, &attributes,
                                         compares ? FI_COMPARE_ATOMIC : FI_FETCH_ATOMIC),
                         answer);
@@ -241,7 +241,8 @@ WEFT_TEST(atomics_mind_signs_lists_limits_and_order) {
     POST(fi_inject_atomic(pair.one.ep, &operands, 1, 0, 4, key, FI_UINT32, FI_MIN));
     const fi_ioc list{&operands, 2};
     const std::array<fi_rma_ioc, 2> spans{{{12, 1, key}, {8, 1, key}}};
-    const fi_msg_atomic message{&list, nullptr, 1, 0, spans.data(), 2, FI_INT32, FI_SUM, nullptr, 99};
+    const fi_msg_atomic message{&list, nullptr,  1,      0,       spans.data(),
+                                2,     FI_INT32, FI_SUM, nullptr, 99};
     POST(fi_atomicmsg(pair.one.ep, &message, FI_REMOTE_CQ_DATA));
     CHECK_EQUAL(pair.two.next().data, 99U);
     CHECK_EQUAL(pair.one.next().flags, FI_ATOMIC | FI_WRITE);
@@ -318,8 +319,8 @@ WEFT_TEST(gpu_buffers_work_with_and_without_being_declared) {
                 POST(fi_inject_write(node.ep, data, 100, 0, 200, key));
                 POST(fi_write(node.ep, data, 70000, descriptor, 0, 1000, key, nullptr));
                 POST(fi_read(node.ep, data + 2 * mib, 5000, descriptor, 0, 2 * mib, key, nullptr));
-                POST(fi_fetch_atomic(node.ep, data, 8, descriptor, data + mib, descriptor, 0, 400, key,
-                                     FI_UINT64, FI_ATOMIC_WRITE, nullptr));
+                POST(fi_fetch_atomic(node.ep, data, 8, descriptor, data + mib, descriptor, 0, 400,
+                                     key, FI_UINT64, FI_ATOMIC_WRITE, nullptr));
             } else {
                 POST(fi_trecv(node.ep, data, 100, descriptor, 0, 1, 0, nullptr));
                 POST(fi_trecv(node.ep, data + mib, mib, descriptor, 0, 2, 0, nullptr));

@@ -51,8 +51,7 @@ public:
     std::unordered_map<std::uint64_t, const Region*> regions;
 
 private:
-    Domain(Fabric& fabric, const fi_domain_attr& given, OwnedContext context,
-           void* user_context);
+    Domain(Fabric& fabric, const fi_domain_attr& given, OwnedContext context, void* user_context);
     int bind(fid_t other, std::uint64_t flags);
     int result_of_failure(weft_status status);
 

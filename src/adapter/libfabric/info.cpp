@@ -98,15 +98,16 @@ bool fits_open_domain(const fi_domain_attr& asked) {
 }
 
 bool can_honour(const fi_domain_attr& asked) {
-    return is_ours(asked.name) && (asked.domain == nullptr || fits_open_domain(asked)) && asked.threading <= FI_THREAD_ENDPOINT &&
-           asked.data_progress <= FI_PROGRESS_MANUAL && asked.av_type <= FI_AV_TABLE &&
-           asked.mr_key_size <= sizeof(weft_key) && asked.cq_data_size <= sizeof(std::uint64_t) &&
-           asked.cq_cnt <= max_objects && asked.ep_cnt <= max_objects &&
-           asked.tx_ctx_cnt <= max_objects && asked.rx_ctx_cnt <= max_objects &&
-           asked.cntr_cnt <= max_objects && asked.max_ep_tx_ctx <= 1 && asked.max_ep_rx_ctx <= 1 &&
-           asked.max_ep_stx_ctx == 0 && asked.max_ep_srx_ctx == 0 && asked.mr_iov_limit <= 1 &&
-           asked.mr_cnt <= max_regions && within(asked.caps, domain_caps) &&
-           asked.auth_key_size == 0 && asked.max_err_data <= max_error_text &&
+    return is_ours(asked.name) && (asked.domain == nullptr || fits_open_domain(asked)) &&
+           asked.threading <= FI_THREAD_ENDPOINT && asked.data_progress <= FI_PROGRESS_MANUAL &&
+           asked.av_type <= FI_AV_TABLE && asked.mr_key_size <= sizeof(weft_key) &&
+           asked.cq_data_size <= sizeof(std::uint64_t) && asked.cq_cnt <= max_objects &&
+           asked.ep_cnt <= max_objects && asked.tx_ctx_cnt <= max_objects &&
+           asked.rx_ctx_cnt <= max_objects && asked.cntr_cnt <= max_objects &&
+           asked.max_ep_tx_ctx <= 1 && asked.max_ep_rx_ctx <= 1 && asked.max_ep_stx_ctx == 0 &&
+           asked.max_ep_srx_ctx == 0 && asked.mr_iov_limit <= 1 && asked.mr_cnt <= max_regions &&
+           within(asked.caps, domain_caps) && asked.auth_key_size == 0 &&
+           asked.max_err_data <= max_error_text &&
            (asked.tclass == FI_TC_UNSPEC || asked.tclass == FI_TC_BEST_EFFORT);
 }
 

@@ -152,7 +152,8 @@ ssize_t transfer(Endpoint& endpoint, std::uint64_t direction, const fi_msg_rma& 
         return start(endpoint, *link, operation);
     }
     // Every level of completion gets the strongest, which costs Weft nothing more.
-    details.weft_flags |= WEFT_DELIVERED | flag_if((flags & FI_REMOTE_CQ_DATA) != 0, WEFT_IMMEDIATE);
+    details.weft_flags |=
+        WEFT_DELIVERED | flag_if((flags & FI_REMOTE_CQ_DATA) != 0, WEFT_IMMEDIATE);
     if ((flags & FI_INJECT) != 0) {
         std::size_t room = inject_size;
         for (const weft_segment& segment : details.segments) {

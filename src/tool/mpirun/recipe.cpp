@@ -46,6 +46,20 @@ std::string provider_path() {
                                                           " (name its folder in FI_PROVIDER_PATH)");
 }
 
+/// FI_PROVIDER, which hides the providers that it does not list. Empty if it need not be set.
+std::string provider_filter(Mpi mpi) {
+    const char* variable = std::getenv("FI_PROVIDER");
+    std::string given = variable != nullptr ? variable : "";
+    const bool excludes = given.starts_with('^');
+    if (!excludes && contains("," + given + ",", ",weft,")) {
+        return given;
+    }
+    if (mpi == Mpi::mpich) { // It has no other way to choose.
+        return "weft";
+    }
+    return given.empty() || excludes ? given : "weft," + given;
+}
+
 /// The number after "(Open MPI) " or the like.
 long major_version(const std::string& text, const char* label) {
     const std::size_t found = text.find(label);
@@ -81,7 +95,10 @@ Mpi recognise(const std::string& launcher) {
 }
 
 Variables variables_for(Mpi mpi) {
-    Variables variables{{"FI_PROVIDER_PATH", provider_path()}, {"FI_PROVIDER", "weft"}};
+    Variables variables{{"FI_PROVIDER_PATH", provider_path()}};
+    if (const std::string filter = provider_filter(mpi); !filter.empty()) {
+        variables.emplace_back("FI_PROVIDER", filter);
+    }
     const auto add = [&](const Variables& more) {
         variables.insert(variables.end(), more.begin(), more.end());
     };

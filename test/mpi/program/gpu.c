@@ -39,8 +39,8 @@ static void free_on_gpu(void* buffer) {
 }
 
 /* MPI needs the data to be there, which a copy from pageable memory does not promise on return. */
-static void copy(const char* function, void* to, const void* from, size_t bytes) {
-    CHECK(((int (*)(void*, const void*, size_t))find(function))(to, from, bytes) == 0);
+static void copy(void* to, const void* from, size_t bytes) {
+    CHECK(((int (*)(void*, const void*, size_t))find("cuMemcpy"))(to, from, bytes) == 0);
     CHECK(((int (*)(void*))find("cuStreamSynchronize"))(NULL) == 0);
 }
 
@@ -107,9 +107,9 @@ static void halo_of_width(size_t width) {
         own[cell] = first_value((size_t)rank * ROWS + cell / width, cell % width);
     }
     for (int step = 0; step < STEPS; ++step) {
-        copy("cuMemcpyHtoD_v2", grid + width, own, cells * sizeof *own);
+        copy(grid + width, own, cells * sizeof *own);
         trade_rows(grid, width, step % 2);
-        copy("cuMemcpyDtoH_v2", seen, grid, bytes);
+        copy(seen, grid, bytes);
         for (size_t cell = 0; cell < cells; ++cell) {
             own[cell] = stencil(seen[cell], seen[cell + width], seen[cell + 2 * width]);
         }

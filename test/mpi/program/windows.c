@@ -1,5 +1,5 @@
-/* One-sided communication. The windows lie on the program's own memory, since an MPI may serve those
- * of MPI_Win_allocate by shared memory. */
+/* One-sided communication. The windows lie on the program's own memory, since an MPI may serve
+ * those of MPI_Win_allocate by shared memory. */
 #include "test.h"
 
 static void* memory;
@@ -115,20 +115,20 @@ static void tickets_are_unique_and_one_swap_wins(void) {
 }
 
 /* All ranks combine `OWN` into every element at the first rank, where it must become `ALL`. */
-#define ACCUMULATE(Type, datatype, op, OWN, ALL)                         \
-    do {                                                                 \
-        Type* values = allocate((size_t)count * sizeof(Type));           \
-        memset(memory, 0, (size_t)count * sizeof(Type));                 \
-        for (int index = 0; index < count; ++index) {                    \
-            values[index] = (Type)(OWN);                                 \
-        }                                                                \
-        MPI_Win_fence(0, window);                                        \
+#define ACCUMULATE(Type, datatype, op, OWN, ALL)                                    \
+    do {                                                                            \
+        Type* values = allocate((size_t)count * sizeof(Type));                      \
+        memset(memory, 0, (size_t)count * sizeof(Type));                            \
+        for (int index = 0; index < count; ++index) {                               \
+            values[index] = (Type)(OWN);                                            \
+        }                                                                           \
+        MPI_Win_fence(0, window);                                                   \
         MPI_Accumulate(values, count, datatype, 0, 0, count, datatype, op, window); \
-        MPI_Win_fence(0, window);                                        \
-        for (int index = 0; rank == 0 && index < count; ++index) {       \
-            CHECK(((Type*)memory)[index] == (Type)(ALL));                \
-        }                                                                \
-        free(values);                                                    \
+        MPI_Win_fence(0, window);                                                   \
+        for (int index = 0; rank == 0 && index < count; ++index) {                  \
+            CHECK(((Type*)memory)[index] == (Type)(ALL));                           \
+        }                                                                           \
+        free(values);                                                               \
     } while (0)
 
 static void accumulates_of_many_types(void) {
@@ -146,6 +146,21 @@ static void accumulates_of_many_types(void) {
         ACCUMULATE(long double, MPI_LONG_DOUBLE, MPI_SUM, 1.5, 1.5 * ranks);
     }
     close_window();
+}
+
+/* With these hints, MPICH leaves accumulates to the network instead of to messages of its own. */
+static void sums_on_a_window_that_has_only_sums(void) {
+    const unsigned short count = 300;
+    MPI_Info hints;
+    MPI_Info_create(&hints);
+    MPI_Info_set(hints, "disable_shm_accumulate", "true");
+    MPI_Info_set(hints, "which_accumulate_ops", "sum");
+    memory = allocate(count * sizeof(double));
+    MPI_Win_create(memory, count * sizeof(double), 1, hints, WORLD, &window);
+    ACCUMULATE(int, MPI_INT, MPI_SUM, index - 7, ranks * (index - 7));
+    ACCUMULATE(double, MPI_DOUBLE, MPI_SUM, index + 0.25, ranks * (index + 0.25));
+    close_window();
+    MPI_Info_free(&hints);
 }
 
 static void accumulates_keep_their_order(void) {
@@ -213,6 +228,7 @@ void windows(void) {
     RUN(tickets_are_unique_and_one_swap_wins);
     RUN(accumulates_of_many_types);
     RUN(accumulates_keep_their_order);
+    RUN(sums_on_a_window_that_has_only_sums);
     RUN(requests_on_a_dynamic_window);
     RUN(a_window_that_mpi_allocates);
 }
