@@ -10,18 +10,30 @@
 namespace weft::message {
 
 /// The entry for a message that lies whole, or truncated to `length`, at `buffer`.
-inline weft_completion entry_for(const Report& report, weft_peer_id source, const Label& label,
-                                 std::uint64_t sent_length, void* buffer, std::uint64_t length) {
-    weft_completion entry{};
+/// In place: an entry that is built and then copied is read in wider pieces than it was written,
+/// which stalls the processor.
+[[gnu::always_inline]] inline void fill_entry(weft_completion& entry, const Report& report,
+                                              weft_peer_id source, const Label& label,
+                                              std::uint64_t sent_length, void* buffer,
+                                              std::uint64_t length) {
     entry.context = report.context;
     entry.op = report.op;
+    entry.status = WEFT_OK;
     entry.length = length;
     entry.peer = source;
+    entry.message = nullptr;
     entry.tag = label.tag;
     entry.immediate = label.immediate;
     entry.sent_length = sent_length;
     entry.buffer = buffer;
     entry.flags = (label.flags & has_immediate) != 0 ? WEFT_ENTRY_IMMEDIATE : 0;
+    entry.reserved = 0;
+}
+
+inline weft_completion entry_for(const Report& report, weft_peer_id source, const Label& label,
+                                 std::uint64_t sent_length, void* buffer, std::uint64_t length) {
+    weft_completion entry;
+    fill_entry(entry, report, source, label, sent_length, buffer, length);
     return entry;
 }
 
@@ -51,8 +63,13 @@ public:
     /// It is in no queue, and ends.
     void take_at_once(weft_peer_id from, const Label& label, Bytes payload) {
         copy_bytes(buffer_.start, payload);
-        report_.succeed(
-            entry_for(report_, from, label, payload.size(), buffer_.start, payload.size()));
+        if (report_.silent) {
+            report_.succeed();
+        } else {
+            report_.count();
+            fill_entry(report_.cq->add(), report_, from, label, payload.size(), buffer_.start,
+                       payload.size());
+        }
         pool_.give_back(*this);
     }
 

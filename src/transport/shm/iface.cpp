@@ -73,6 +73,10 @@ Status ShmEndpoint::send(const Message& message) {
     if (!writer_.write(message.type, message.header, message.payload)) [[unlikely]] {
         return Status::again();
     }
+    // In a ping-pong, claiming lines ahead added up to 100 ns to MPI's latency (AMD EPYC).
+    if (std::exchange(spoke_last_, true)) {
+        writer_.claim_ahead();
+    }
     if (!writer_.is_watched()) [[unlikely]] {
         rope_->pull(iface_.bell_.socket());
     }
@@ -104,6 +108,7 @@ unsigned ShmEndpoint::receive() {
         }
     }
     heard_lately_ = true;
+    spoke_last_ = false;
     if (outcome == RingReader::Outcome::garbled) [[unlikely]] {
         state_ = State::broken;
         unlink();

@@ -50,6 +50,7 @@ private:
     RingWriter writer_;
     State state_ = State::parked;
     bool heard_lately_ = false;
+    bool spoke_last_ = false;
     std::uint32_t index_;
     Instant cooled_at_;
     Mapping outbound_;

@@ -93,9 +93,13 @@ public:
                                payload.size() << 32U,
                            std::memory_order_release);
         head_ = next;
-        // Stores leave a core in order, so each message would wait for the last one's cache line.
-        prefetch_for_writing(&ring_->slots[(next.messages + slots_ahead) % slot_count]);
         return true;
+    }
+
+    /// For a stream. Stores leave a core in order, so each message would wait for the last one's
+    /// cache line.
+    void claim_ahead() const {
+        prefetch_for_writing(&ring_->slots[(head_.messages + slots_ahead) % slot_count]);
     }
 
     [[nodiscard]] bool is_watched() const {
