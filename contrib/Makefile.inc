@@ -9,6 +9,7 @@ EXTRA_DIST += \
 	%D%/dev \
 	%D%/lint \
 	%D%/put-instructions \
+	%D%/raw/mpi.c \
 	%D%/rdma-vm \
 	%D%/rdma-vm-init \
 	%D%/two-nodes \

@@ -38,6 +38,10 @@ class Setup:
         gpu = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
         return {**defaults, **os.environ, "CUDA_VISIBLE_DEVICES": gpu}
 
+    def environment_for_weft(self) -> dict[str, str]:
+        modules = self.programs / "module" / ".libs"  # Where a build keeps them.
+        return self.environment(**({"WEFT_MODULE_PATH": str(modules)} if modules.is_dir() else {}))
+
 
 class Contender(ABC):
     name: str
@@ -68,7 +72,7 @@ class Weft(Contender):
     name = WEFT
 
     def takes_part(self, row: Row) -> bool:
-        return True
+        return not row.through_mpi
 
     def measure(self, row: Row) -> Sample:
         if row.needs_gpu and self._why_no_gpu:
@@ -90,10 +94,8 @@ class Weft(Contender):
         return Sample(float(json_field(line, row.metric.key)), path)
 
     def perf(self, *arguments: str, **settings: str) -> str:
-        modules = self.setup.programs / "module" / ".libs"  # Where a build keeps them.
-        defaults = {"WEFT_MODULE_PATH": str(modules)} if modules.is_dir() else {}
         command = [self.setup.find("weft-perf"), *arguments]
-        return run(command, {**self.setup.environment(**defaults), **settings}, self.setup.timeout)
+        return run(command, {**self.setup.environment_for_weft(), **settings}, self.setup.timeout)
 
     @cached_property
     def _why_no_gpu(self) -> Optional[str]:

@@ -13,6 +13,7 @@ from pathlib import Path
 from . import machine, network
 from .contenders import Contender, Raw, Setup, Ucx, Unavailable, Weft, WeftWithOne
 from .model import WEFT, Outcome, Row
+from .mpi import MpiOnUcx, MpiOnWeft, OpenMpi
 from .process import Failure
 from .report import Table, as_json, target_text
 from .rows import ROWS
@@ -96,7 +97,8 @@ def main() -> int:
     cpus = arguments.cpus or machine.default_cpus()
     setup = Setup(arguments.bin.resolve(), arguments.ucx, cpus, arguments.time, arguments.timeout)
     weft, ucx = Weft(setup), Ucx(setup)
-    contenders = (weft, ucx, Raw(setup), WeftWithOne(setup))
+    mpi = OpenMpi(setup)
+    contenders = (weft, ucx, Raw(setup), WeftWithOne(setup), MpiOnWeft(mpi), MpiOnUcx(mpi, ucx))
     try:
         setup.find("weft-perf")
     except Unavailable as error:

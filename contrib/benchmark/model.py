@@ -58,6 +58,7 @@ class Row:
     weft_settings: tuple[tuple[str, str], ...] = ()  # They win over the environment.
     over_tcp: bool = False  # Otherwise each library takes its best path within the host.
     queue: Optional[tuple[str, int]] = None  # Which of weft-perf's queues to fill, and how far.
+    through_mpi: bool = False  # Both libraries run beneath Open MPI, in contrib/raw/mpi.c.
     ucx: Optional[UcxTest] = None
     raw: Optional[RawLoop] = None
 

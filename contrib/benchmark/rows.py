@@ -38,6 +38,12 @@ def tagged(path: str, size: int, metric: Metric, of_ucx: float, ucx_iterations: 
     )
 
 
+def through_mpi(size: int, metric: Metric, of_ucx: float) -> Row:
+    row = tagged("mpi", size, metric, of_ucx, ucx_iterations=0)
+    title = row.title.replace("mpi tag", "MPI")
+    return replace(row, name=row.name.replace("-tag", ""), title=title, through_mpi=True, ucx=None)
+
+
 def tcp_stream(operation: str, ucx_test: str) -> Row:
     return Row(
         name=f"tcp-{operation}-bw-1m",
@@ -151,6 +157,8 @@ ROWS = (
     tcp_stream("tag", "tag_bw"),
     tcp_stream("put", "ucp_put_bw"),
     tcp_stream("get", "ucp_get"),
+    through_mpi(8, LATENCY, of_ucx=1.05),
+    through_mpi(MIB, BANDWIDTH, of_ucx=1.5),
     matching("posted", "posted receives"),
     matching("unexpected", "unexpected messages"),
     *(

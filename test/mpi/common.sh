@@ -135,7 +135,9 @@ survives_a_kill() {
         # shellcheck disable=SC2016 # The rank's shell expands it.
         WEFT_TRANSPORTS=$transports patience=30 on_weft 2 sh -c '"$0" killed-peer || sleep 2' "$program" \
             >output 2>&1 || true
-        contains "$(<output)" "the receive failed and the send failed"
+        # MPICH ends the process for any error entry, whatever the error handler.
+        grep -E 'the receive failed and the send failed|MPI_Wait\(.*\) failed' output ||
+            fail "$(<output)"
         contains "$(<output)" "weft provider: lost peer"
     done
 }

@@ -103,6 +103,15 @@ runs_the_real_programs() {
     contains "$stdout" "UCX was skipped: ucx_perftest is not in nowhere"
 }
 
+runs_open_mpi_on_weft() {
+    need_tools
+    need_program mpicc.openmpi
+    built_with OFI || skip "the provider is not built"
+    exits_with 0 bench --bin "$TEST_BUILD_DIR" --ucx nowhere --time 1 --only mpi-bw-1m
+    equal "$(report "len(rows[0]['samples']['Weft']), rows[0]['path'][:8]")" "5 Open MPI"
+    contains "$stdout" "UCX was skipped: ucx_info is not in nowhere"
+}
+
 check "it takes medians, converts UCX's units and turns the order" takes_medians_in_turning_order
 check "it keeps the tcp rows to tcp, on loopback" keeps_tcp_rows_to_tcp_on_loopback
 check "it keeps the kernel rows to their paths" keeps_kernel_rows_to_their_paths
@@ -115,4 +124,5 @@ check "it ends a run that hangs" ends_a_run_that_hangs
 check "it skips GPU rows without a GPU" skips_without_a_gpu
 check "it refuses bad flags" refuses_bad_flags
 check "it runs weft-perf and the raw loops" runs_the_real_programs
+check "it runs Open MPI on Weft" runs_open_mpi_on_weft
 finish

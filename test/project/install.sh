@@ -33,6 +33,17 @@ tools_run() {
     equal "$(find "$bin" -type f -not -name 'weft-*')" ""
 }
 
+provider_is_found() {
+    local variables
+    built_with OFI || skip "the provider is not built"
+    equal "$(exported "$lib/libfabric/libweft-fi.so")" fi_prov_ini
+    contains "$(env -u LD_LIBRARY_PATH ldd "$lib/libfabric/libweft-fi.so")" "libweft.so.0 => /"
+    [[ ${lib%/lib} == "${bin%/bin}" ]] || skip "libdir is not beside bindir"
+    need_program mpirun.openmpi
+    variables=$(env -u FI_PROVIDER_PATH "$bin/weft-mpirun" --launcher mpirun.openmpi --show)
+    contains "$variables" "FI_PROVIDER_PATH=$(realpath "$lib")/libfabric "
+}
+
 exported() { nm -D --defined-only --with-symbol-versions "$1" | awk '$2 != "A" { print $3 }'; }
 
 exports_are_the_api() {
@@ -164,6 +175,7 @@ uninstall_leaves_nothing() {
 check "make install lays down the library, every header and weft.pc" layout
 check "the installed tools run" tools_run
 check "libweft exports the declared calls, each with a version, and nothing else" exports_are_the_api
+check "the provider exports one symbol, and weft-mpirun finds it" provider_is_found
 check "libweft needs nothing of CUDA" no_cuda_in_libweft
 check "modules load from the library's own folder" modules_load_from_the_prefix
 check "each C header compiles alone as C99" headers_stand_alone '*.h' c c99 "${cc[@]}"

@@ -8,6 +8,8 @@ provider_libweft_fi_la_CPPFLAGS = $(PUBLIC_CPPFLAGS) $(OFI_CPPFLAGS)
 if HAVE_CUDA
 provider_libweft_fi_la_CPPFLAGS += -DWEFT_PROVIDER_HAS_CUDA
 endif
+# A vector load of fields that have just been stored one by one stalls the processor.
+provider_libweft_fi_la_CXXFLAGS = $(AM_CXXFLAGS) -fno-plt -fno-tree-slp-vectorize
 provider_libweft_fi_la_LIBADD = libweft.la
 # Never unloaded, since a program may end with a domain, and so its thread, still there.
 provider_libweft_fi_la_LDFLAGS = $(AM_LDFLAGS) -module -avoid-version -no-undefined \

@@ -54,7 +54,7 @@ public:
     // ---- Progress ----
 
     /// Returns whether any operation has ended.
-    bool progress() {
+    [[gnu::always_inline]] bool progress() {
         std::array<weft_completion, batch> entries;
         const int count = weft_cq_poll(queue_, entries.data(), batch, sizeof entries[0]);
         sent_since_progress = false;
@@ -153,6 +153,9 @@ public:
     Counter* send_counter = nullptr;
     std::size_t min_multi_receive = 64;
     bool sent_since_progress = false;
+    /// Kept between calls, each of which sets the few fields that it uses.
+    weft_op_params send_params = defaults<weft_op_params>();
+    weft_op_params receive_params = defaults<weft_op_params>();
     OperationPool operations;
     Requests requests{*this};
     /// Weft's keys for those that peers' programs chose.

@@ -68,19 +68,35 @@ Object* recognise(fid_t handle) {
                                                                  : nullptr;
 }
 
+/// The base class that a member belongs to. GCC warns falsely if it has to find that itself.
+template <typename Member, typename Owner>
+Owner& as_owner_of(Member Owner::* /*member*/, std::type_identity_t<Owner>& object) {
+    return object;
+}
+
 /// Becomes the table entry that calls `Function(Object&, ...)`, a member or not, and keeps
 /// exceptions in. With `InTurn`, the call has the object's domain to itself.
 template <typename Object, auto Function, bool InTurn>
 struct Entry {
+    /// Unlike std::invoke, it lets the compiler put the function in line.
+    template <typename... Arguments>
+    [[gnu::always_inline]] static auto run(Object& object, Arguments... arguments) {
+        if constexpr (std::is_member_function_pointer_v<decltype(Function)>) {
+            return (as_owner_of(Function, object).*Function)(arguments...);
+        } else {
+            return Function(object, arguments...);
+        }
+    }
+
     template <typename Result, typename Handle, typename... Arguments>
     static Result call(Handle* handle, Arguments... arguments) noexcept {
         auto& object = object_of<Object>(handle);
         try {
             if constexpr (InTurn) {
                 const auto turn = object.turns().take();
-                return std::invoke(Function, object, arguments...);
+                return run(object, arguments...);
             } else {
-                return std::invoke(Function, object, arguments...);
+                return run(object, arguments...);
             }
         } catch (const std::bad_alloc&) {
             return failure<Result>(FI_ENOMEM);

@@ -102,6 +102,7 @@ constexpr std::uint32_t space_of(std::uint64_t kind) {
                                                     std::uint64_t flags, void* context) {
     Operation& operation = endpoint.begin_transmit(link, kind | FI_SEND, flags, context);
     params.context = &operation;
+    params.counter = nullptr;
     if ((flags & FI_MATCH_COMPLETE) != 0) {
         params.flags |= WEFT_SYNCHRONOUS;
     } else if ((flags & (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE)) != 0) {
@@ -135,7 +136,7 @@ constexpr std::uint32_t space_of(std::uint64_t kind) {
         ((flags & FI_FENCE) != 0 && !endpoint.is_drained(*link))) [[unlikely]] {
         return -FI_EAGAIN;
     }
-    auto params = defaults<weft_op_params>();
+    weft_op_params& params = endpoint.send_params;
     params.flags = flag_if((flags & FI_INJECT) != 0, WEFT_INJECT) |
                    flag_if((flags & FI_MORE) != 0, WEFT_MORE) |
                    flag_if((flags & FI_REMOTE_CQ_DATA) != 0, WEFT_IMMEDIATE);
@@ -145,6 +146,7 @@ constexpr std::uint32_t space_of(std::uint64_t kind) {
         return send_recorded(endpoint, *link, kind, pieces, tag, params, flags, context);
     }
     params.flags |= WEFT_SILENT;
+    params.context = nullptr;
     params.counter = &endpoint.backlog.ended;
     if (const weft_status status = post_send(endpoint, *link, pieces, tag, params);
         status != WEFT_OK) [[unlikely]] {
@@ -194,11 +196,11 @@ ssize_t send_one(Endpoint& endpoint, std::uint64_t kind, const void* buffer, std
         return -FI_EINVAL;
     }
     Operation& operation = endpoint.begin_receive(kind | FI_RECV | multi, flags, context);
-    auto params = defaults<weft_op_params>();
+    weft_op_params& params = endpoint.receive_params;
     params.context = &operation;
     params.tag_space = space_of(kind);
+    params.flags = flag_if(multi != 0, WEFT_MULTI_RECV);
     if (multi != 0) {
-        params.flags = WEFT_MULTI_RECV;
         params.min_free = endpoint.min_multi_receive;
     }
     const weft_status status = endpoint.with_room([&]() __attribute__((always_inline)) {
@@ -344,8 +346,10 @@ ssize_t msg_injectdata(Endpoint& endpoint, const void* buffer, std::size_t lengt
 
 // ---- The calls of fi_tagged ---------------------------------------------------------------------
 
-ssize_t tagged_recv(Endpoint& endpoint, void* buffer, std::size_t length, void* /*descriptor*/,
-                    fi_addr_t address, std::uint64_t tag, std::uint64_t ignore, void* context) {
+[[gnu::always_inline]] inline ssize_t tagged_recv(Endpoint& endpoint, void* buffer,
+                                                  std::size_t length, void* /*descriptor*/,
+                                                  fi_addr_t address, std::uint64_t tag,
+                                                  std::uint64_t ignore, void* context) {
     const iovec piece{buffer, length};
     return receive(endpoint, FI_TAGGED, {&piece, 1}, address, tag, ignore,
                    endpoint.receive.op_flags, context);
@@ -409,8 +413,9 @@ ssize_t tagged_inject(Endpoint& endpoint, const void* buffer, std::size_t length
     return send_one(endpoint, FI_TAGGED, buffer, length, address, tag, 0, inject_call, nullptr);
 }
 
-ssize_t tagged_injectdata(Endpoint& endpoint, const void* buffer, std::size_t length,
-                          std::uint64_t data, fi_addr_t address, std::uint64_t tag) {
+[[gnu::always_inline]] inline ssize_t tagged_injectdata(Endpoint& endpoint, const void* buffer,
+                                                        std::size_t length, std::uint64_t data,
+                                                        fi_addr_t address, std::uint64_t tag) {
     const iovec piece{const_cast<void*>(buffer), length};
     return send(endpoint, FI_TAGGED, {&piece, 1}, address, tag, data,
                 inject_call | FI_REMOTE_CQ_DATA, nullptr);

@@ -73,9 +73,10 @@ int CompletionQueue::open(Domain& domain, fi_cq_attr* attributes, fid_cq** cq, v
 void CompletionQueue::grow() {
     std::vector<Slot> larger(2 * ring_.size());
     for (std::size_t position = head_; position != tail_; ++position) {
-        larger[position & (larger.size() - 1)] = ring_[position & (ring_.size() - 1)];
+        larger[position & (larger.size() - 1)] = ring_[position & mask_];
     }
     ring_ = std::move(larger);
+    mask_ = ring_.size() - 1;
 }
 
 void CompletionQueue::add_failure(const fi_cq_tagged_entry& entry, int error, weft_status status,
@@ -92,9 +93,9 @@ void CompletionQueue::add_failure(const fi_cq_tagged_entry& entry, int error, we
     }
     const std::size_t count = std::min(ready, capacity);
     for (std::size_t index = 0; index < count; ++index) {
-        const Slot& slot = ring_[head_++ & (ring_.size() - 1)];
+        const Slot& slot = ring_[head_++ & mask_];
         if (entry_size_ == sizeof slot.entry) [[likely]] {
-            static_cast<fi_cq_tagged_entry*>(entries)[index] = slot.entry;
+            copy_by_field(slot.entry, static_cast<fi_cq_tagged_entry*>(entries)[index]);
         } else {
             std::memcpy(static_cast<std::byte*>(entries) + index * entry_size_, &slot.entry,
                         entry_size_);
@@ -114,7 +115,7 @@ CompletionQueue::read_from(void* entries, std::size_t capacity, fi_addr_t* sourc
     return take(entries, capacity, sources);
 }
 
-ssize_t CompletionQueue::read(void* entries, std::size_t capacity) {
+[[gnu::always_inline]] inline ssize_t CompletionQueue::read(void* entries, std::size_t capacity) {
     return read_from(entries, capacity, nullptr);
 }
 

@@ -8,6 +8,16 @@
 
 namespace weft::fi {
 
+/// An assignment would read in wider pieces than were just written, which stalls the processor.
+inline void copy_by_field(const fi_cq_tagged_entry& from, fi_cq_tagged_entry& to) {
+    to.op_context = from.op_context;
+    to.flags = from.flags;
+    to.len = from.len;
+    to.buf = from.buf;
+    to.data = from.data;
+    to.tag = from.tag;
+}
+
 /// It grows as needed, so it never overruns. Failures keep their place among the other entries.
 class CompletionQueue : public fid_cq, public Waitable {
 public:
@@ -16,11 +26,13 @@ public:
 
     static int open(Domain& domain, fi_cq_attr* attributes, fid_cq** cq, void* context);
 
-    void add(const fi_cq_tagged_entry& entry, fi_addr_t source) {
-        if (tail_ - head_ == ring_.size()) [[unlikely]] {
+    [[gnu::always_inline]] void add(const fi_cq_tagged_entry& entry, fi_addr_t source) {
+        if (tail_ - head_ > mask_) [[unlikely]] {
             grow();
         }
-        ring_[tail_++ & (ring_.size() - 1)] = {entry, source};
+        Slot& slot = ring_[tail_++ & mask_];
+        copy_by_field(entry, slot.entry);
+        slot.source = source;
     }
 
     /// `error` is libfabric's. `overflow` is what a truncated message had beyond its buffer.
@@ -60,6 +72,7 @@ private:
     std::size_t entry_size_;
     bool has_threshold_;
     std::vector<Slot> ring_; ///< Its size is a power of two.
+    std::size_t mask_ = ring_.size() - 1;
     std::size_t head_ = 0;
     std::size_t tail_ = 0;
     std::deque<Failure> failures_;

@@ -246,7 +246,6 @@ void killed_peer(void) {
     char* large = allocate(16 << 20);
     MPI_Request receive;
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
-    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN); /* For errors of MPI_Wait. */
     MPI_Barrier(WORLD);
     if (rank == 1) {
         MPI_Recv(&word, 1, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
