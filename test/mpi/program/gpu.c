@@ -152,3 +152,31 @@ void halo(void) {
     RUN(halo_exchange_on_gpu_buffers);
     RUN(between_gpu_and_host_buffers);
 }
+
+/* Only for an MPI that knows of CUDA: any other would read the GPU's memory with the processor. */
+static void a_column_of_a_gpu_matrix(void) {
+    enum { HEIGHT = 200, WIDTH = 3 };
+    uint32_t host[HEIGHT * WIDTH];
+    uint32_t* gpu = allocate_on_gpu(sizeof host);
+    MPI_Datatype column;
+    MPI_Type_vector(HEIGHT, 1, WIDTH, MPI_UINT32_T, &column);
+    MPI_Type_commit(&column);
+    for (int cell = 0; cell < HEIGHT * WIDTH; ++cell) {
+        host[cell] = first_value((size_t)rank, (size_t)cell);
+    }
+    copy(gpu, host, sizeof host);
+    MPI_Sendrecv(gpu, 1, column, next, 0, gpu + 1, 1, column, previous, 0, WORLD,
+                 MPI_STATUS_IGNORE);
+    copy(host, gpu, sizeof host);
+    for (size_t cell = 0; cell < HEIGHT * WIDTH; ++cell) {
+        CHECK(host[cell] == (cell % WIDTH == 1 ? first_value((size_t)previous, cell - 1)
+                                               : first_value((size_t)rank, cell)));
+    }
+    MPI_Type_free(&column);
+    free_on_gpu(gpu);
+}
+
+void gpu_datatypes(void) {
+    start_cuda();
+    RUN(a_column_of_a_gpu_matrix);
+}

@@ -14,6 +14,7 @@ static const struct {
              {"windows", windows},
              {"threads", threads},
              {"halo", halo},
+             {"gpu-datatypes", gpu_datatypes},
              {"killed-peer", killed_peer},
              {"last-words", last_words}};
 

@@ -34,6 +34,7 @@ void collectives(void);
 void windows(void);
 void threads(void);
 void halo(void);
+void gpu_datatypes(void);
 void killed_peer(void);
 void last_words(void);
 
