@@ -105,7 +105,7 @@ for_each_layout() {
 
 over_ofi() {
     export WEFT_OFI_PROVIDER=tcp
-    passes 2 ofi "$@"
+    passes 2 ofi point-to-point windows
 }
 
 over_the_stand_in_for_efa() {
@@ -142,9 +142,20 @@ survives_a_kill() {
     done
 }
 
-common_checks() {
-    check "it runs over Weft's ofi transport" over_ofi point-to-point windows
+check_threads() {
+    if wants_all; then
+        for_each_layout passes MPI_THREAD_MULTIPLE threads "$@"
+    else
+        check "MPI_THREAD_MULTIPLE, on 2 ranks over shm" passes 2 shm threads "$@"
+    fi
+}
+
+check_ofi() {
+    check "it runs over Weft's ofi transport" over_ofi
     check "it runs over Weft's ofi transport and the stand-in for EFA" over_the_stand_in_for_efa
+}
+
+check_gpus() {
     check "a halo exchange works on the memory of the driver's double" halo_on_the_double
     check "a halo exchange works on a GPU" halo_on_a_gpu
 }

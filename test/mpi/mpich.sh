@@ -14,8 +14,9 @@ with_its_own_keys() {
 
 for_each_layout windows_are_native "messages, collectives and windows" \
     point-to-point datatypes collectives windows last-words
-for_each_layout passes "MPI_THREAD_MULTIPLE" threads windows
+check_threads windows
 check "windows work with MPICH's own keys, and with offsets" with_its_own_keys
 check "a killed rank fails its peer's calls" survives_a_kill -disable-auto-cleanup
-common_checks
+check_ofi
+check_gpus
 finish

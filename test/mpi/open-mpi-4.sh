@@ -55,6 +55,7 @@ tells_when_weft_is_passed_over() {
 
 # The launcher's daemon on another "host" starts with an empty environment.
 settings_reach_ranks_on_other_hosts() {
+    # shellcheck disable=SC2016 # The agent expands it.
     printf '%s\n' '#!/bin/sh' 'shift' 'exec env -i PATH="$PATH" TMPDIR="$TMPDIR" sh -c "$*"' >agent
     chmod +x agent
     WEFT_SPIN_TIME='7 us' exits_with 0 on_weft 1 --mca plm_rsh_agent "$PWD/agent" --host elsewhere \
@@ -64,9 +65,10 @@ settings_reach_ranks_on_other_hosts() {
 
 for_each_layout passes "messages, collectives and windows" \
     point-to-point datatypes collectives windows last-words
-for_each_layout passes "MPI_THREAD_MULTIPLE" threads datatypes
+check_threads datatypes
 check "a killed rank fails its peer's calls" survives_a_kill --enable-recovery
-common_checks
+check_ofi
+check_gpus
 check "weft-mpirun tells when an argument passes Weft over" tells_when_weft_is_passed_over
 check "weft-mpirun passes settings to each program on other hosts" settings_reach_ranks_on_other_hosts
 

@@ -22,8 +22,11 @@ its_cuda_support_uses_fi_hmem() {
 
 for_each_layout windows_are_native "messages, collectives and windows" \
     point-to-point datatypes collectives windows last-words
-for_each_layout passes "MPI_THREAD_MULTIPLE" threads windows
+check_threads windows
 check "a killed rank fails its peer's calls" survives_a_kill --enable-recovery
-common_checks
+if wants_all; then
+    check_ofi
+    check_gpus
+fi
 check "its CUDA support hands GPU buffers over through FI_HMEM" its_cuda_support_uses_fi_hmem
 finish

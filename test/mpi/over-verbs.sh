@@ -1,14 +1,14 @@
 #!/usr/bin/env bash
 # Open MPI on Weft's verbs transport, on Soft-RoCE in the guest, where this script runs again.
 
-# The guest has a network of its own, and its first run has to reach the package mirror.
+# No namespace: the guest has a network of its own, and its first run downloads a kernel.
 export TEST_MPI_NETWORK=guest
 # shellcheck source=common.sh
 source "$TEST_SOURCE_DIR/test/mpi/common.sh"
 
 if [[ ${1-} == --in-guest ]]; then
     launcher=mpirun.openmpi launcher_arguments=(--oversubscribe --bind-to none)
-    program=$SCRATCH/mpi-test patience=600
+    program=${SCRATCH:?}/mpi-test patience=600
     # Emulation is slow, and slower on a busy host.
     export WEFT_VERBS_PROBE_TIMEOUT=20s WEFT_HANDSHAKE_TIMEOUT=30s FI_PROVIDER=weft
     passes "$2" verbs "${@:3}"

@@ -193,7 +193,7 @@ WEFT_TEST(address_vectors_insert_look_up_and_remove) {
         for (const auto& [receiver, letter] : {std::pair(&first, 'a'), std::pair(&second, 'c')}) {
             POST(receive_tagged(*receiver, in, 0, 0));
             receiver->next();
-            CHECK_EQUAL(in[0], letter);
+            CHECK_EQUAL(static_cast<char>(in[0]), letter);
             CHECK_EQUAL(receiver->source, FI_ADDR_NOTAVAIL);
         }
     }

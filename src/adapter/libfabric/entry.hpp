@@ -58,7 +58,7 @@ constexpr Table refusing() {
 /// Each object derives from its `Handle`, such as fid_cq, which begins with a fid.
 template <typename Object>
 Object& object_of(void* handle) {
-    return static_cast<Object&>(*static_cast<typename Object::Handle*>(handle));
+    return static_cast<Object&>(*static_cast<std::add_pointer_t<typename Object::Handle>>(handle));
 }
 
 /// Null unless the handle is one of this provider's, and of this class.
