@@ -14,7 +14,8 @@ its_cuda_support_uses_fi_hmem() {
     [[ -e $prefix/lib/openmpi/mca_accelerator_cuda.so ]] || skip "this Open MPI has no CUDA support"
     $(configured CC) -shared -fPIC -o extras.so "$TEST_SOURCE_DIR/test/mpi/driver_extras.c" \
         "$TEST_BUILD_DIR/test/cuda/double/.libs/libcuda.so.1"
-    launcher_arguments+=(-x LD_PRELOAD="$PWD/extras.so" --mca accelerator cuda)
+    launcher_arguments+=(-x LD_PRELOAD="$PWD/extras.so" --mca opal_cuda_support 1
+        --mca accelerator cuda)
     passes 2 shm halo gpu-datatypes
     contains "$stdout" "passed a_column_of_a_gpu_matrix"
     at_least "$(carried cuda_ipc 'read|write')" 1000000
