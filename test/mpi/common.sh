@@ -132,9 +132,12 @@ survives_a_kill() {
     local transports
     launcher_arguments+=("$@")
     for transports in all self,tcp; do
+        # The ranks write to the file themselves: a launcher drops their last words as it aborts.
+        : >output
         # shellcheck disable=SC2016 # The rank's shell expands it.
-        WEFT_TRANSPORTS=$transports patience=30 on_weft 2 sh -c '"$0" killed-peer || sleep 2' "$program" \
-            >output 2>&1 || true
+        WEFT_TRANSPORTS=$transports patience=30 on_weft 2 \
+            sh -c '"$0" killed-peer >>"$1" 2>&1 || sleep 2' "$program" "$PWD/output" \
+            >>output 2>&1 || true
         # MPICH ends the process for any error entry, whatever the error handler.
         grep -E 'the receive failed and the send failed|MPI_Wait\(.*\) failed' output ||
             fail "$(<output)"
