@@ -49,7 +49,7 @@ constexpr std::array table = std::to_array<SettingSpec>({
      "How long a wait polls before it sleeps.",
      nullptr, 0, 10 * second},
     {"WEFT_MAX_OPERATIONS", number, "65536",
-     "Operations that a worker keeps in flight before posting returns WEFT_AGAIN.",
+     "Operations that a worker keeps in flight before posting returns WEFT_AGAIN. From 1024 up, silent inline puts that lie in an adapter's send queue do not count.",
      nullptr, 1},
     {"WEFT_RNDV_THRESHOLD", size, "auto",
      "Messages of this length or more wait for their receive, and then move without a copy where "

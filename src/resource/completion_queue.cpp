@@ -12,7 +12,8 @@ constexpr std::size_t first_ring_size = 64;
 
 CompletionQueue::CompletionQueue(weft_worker& worker, std::size_t capacity)
     : worker_(worker), capacity_(capacity == 0 ? default_capacity : capacity),
-      ring_(first_ring_size), mask_(first_ring_size - 1) {}
+      ring_(first_ring_size), mask_(first_ring_size - 1),
+      room_without_growing_(std::min(capacity_, first_ring_size)) {}
 
 void CompletionQueue::grow() {
     std::vector<weft_completion> larger(2 * ring_.size());
@@ -22,6 +23,7 @@ void CompletionQueue::grow() {
     }
     ring_ = std::move(larger);
     mask_ = ring_.size() - 1;
+    room_without_growing_ = std::min(capacity_, ring_.size());
     head_ = 0;
     tail_ = count;
 }

@@ -34,9 +34,10 @@ public:
         ++reserved_;
     }
 
-    /// The same, unless the entries and reservations fill the queue.
+    /// The same, unless the entries and reservations fill the queue, or the ring would have to
+    /// grow.
     [[nodiscard]] bool try_reserve() {
-        if (unread() + reserved_ >= capacity_) [[unlikely]] {
+        if (unread() + reserved_ >= room_without_growing_) [[unlikely]] {
             return false;
         }
         ++reserved_;
@@ -76,6 +77,7 @@ private:
     std::size_t capacity_;
     std::vector<weft_completion> ring_;
     std::size_t mask_;
+    std::size_t room_without_growing_;
     std::size_t head_ = 0;
     std::size_t tail_ = 0;
     std::size_t reserved_ = 0;

@@ -231,7 +231,7 @@ WEFT_TEST(completed_sends_outlive_a_sender_that_closes_with_full_buffers) {
         rank.idle = {};
         rank.barrier();
         const auto count = rank.receive<std::uint64_t>(0);
-        CHECK(count * length > 256 * kib);
+        CHECK(count * length > 128 * kib && count < 100'000);
         rank.receive<bool>(0);
         // A byte that reached the closed socket would wipe out what it still holds.
         const auto silent = sized(weft_op_params{.flags = WEFT_SILENT | WEFT_INJECT});

@@ -71,3 +71,22 @@ WEFT_TEST(queue_keeps_all_the_messages_of_one_read) {
         CHECK_EQUAL(std::string(entries[index].message), concat("first ", index));
     }
 }
+
+WEFT_TEST(a_reservation_that_may_not_grow_the_ring_stays_within_it) {
+    weft_worker owner;
+    weft::CompletionQueue queue(owner, 100);
+    for (std::size_t index = 0; index < 100; ++index) {
+        if (!queue.try_reserve()) {
+            queue.reserve();
+        }
+    }
+    CHECK(!queue.try_reserve());
+    for (std::size_t index = 0; index < 100; ++index) {
+        queue.add().length = index;
+    }
+    for (std::size_t index = 0; index < 100; ++index) {
+        weft_completion entry{};
+        CHECK_EQUAL(queue.read(&entry, 1, sizeof entry), 1U);
+        CHECK_EQUAL(entry.length, index);
+    }
+}

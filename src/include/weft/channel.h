@@ -95,7 +95,7 @@ WEFT_API weft_status weft_channel_status(const weft_channel* channel);
 WEFT_API weft_status weft_channel_counter(const weft_channel* channel, uint64_t* counter);
 
 /** Until weft_channel_resume, Channel::stop_requested is true, and waits for signals and packets
- *  end with WEFT_ERR_CANCELED. */
+ *  end with WEFT_ERR_CANCELED. A stream's wait that ends so ends the channel. */
 WEFT_API weft_status weft_channel_stop(weft_channel* channel);
 WEFT_API weft_status weft_channel_resume(weft_channel* channel);
 

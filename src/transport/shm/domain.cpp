@@ -56,8 +56,8 @@ public:
         capabilities_.max_payload = max_payload;
         capabilities_.transfer_cost = speed.cost(40, 10, 1);
         // Two copies, but on two cores at once. That holds for cores that share a cache; between
-        // others it was a third of this.
-        capabilities_.message_cost = speed.cost(80, 25, 0.45);
+        // others it was a quarter of this.
+        capabilities_.message_cost = speed.cost(80, 25, 0.55);
     }
 
     [[nodiscard]] const Capabilities& capabilities() const override { return capabilities_; }

@@ -102,7 +102,9 @@ unsigned ShmEndpoint::receive() {
     unsigned count = 0;
     RingReader::Outcome outcome{};
     while (count < burst && (outcome = reader_.read(*sink_)) == RingReader::Outcome::taken) {
-        ++count;
+        if (++count > 1) {
+            reader_.fetch_ahead();
+        }
         if (reader_.report()) {
             rope_->pull(iface_.bell_.socket());
         }

@@ -25,7 +25,7 @@ inline constexpr std::uint32_t data_bytes = 256 << 10;
 inline constexpr std::uint32_t max_payload = 16 << 10;
 
 /// How far ahead of itself the writer claims the slots' cache lines.
-inline constexpr std::uint32_t slots_ahead = 4;
+inline constexpr std::uint32_t slots_ahead = 16;
 
 struct alignas(cache_line) Slot {
     /// From the low bits: the message's number (16), type (8), header (8) and payload (32) lengths.
@@ -137,6 +137,11 @@ public:
     [[nodiscard]] bool has_message() const {
         return static_cast<std::uint16_t>(slot().summary.load(std::memory_order_acquire)) ==
                cursor_.number();
+    }
+
+    /// In a stream: has a later slot fetched, so that its journey overlaps with those before it.
+    void fetch_ahead() const {
+        __builtin_prefetch(&ring_.slots[(cursor_.messages + slots_ahead / 2) % slot_count]);
     }
 
     /// Hands the next message to the sink.
