@@ -39,9 +39,8 @@ void check_bad_handles(const Loop& loop, const char* name, const Calls<Handle>& 
     const std::array<std::string_view, 6> names = {"context",          "worker", "endpoint",
                                                    "completion queue", "region", ""};
     for (std::size_t call = 0; call < calls.size(); ++call) {
-        set_subject(std::string(name) + " call " + show(call));
-        CHECK_ERROR(calls[call](nullptr), WEFT_ERR_INVALID_HANDLE,
-                    std::string(name) + " handle is null");
+        set_subject(show(name) + " call " + show(call));
+        CHECK_ERROR(calls[call](nullptr), WEFT_ERR_INVALID_HANDLE, show(name) + " handle is null");
         for (std::size_t other = 0; other < others.size(); ++other) {
             if (names[other] != name) {
                 CHECK_ERROR(calls[call](static_cast<Handle*>(others[other])),

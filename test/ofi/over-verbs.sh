@@ -10,6 +10,7 @@ if [[ ${1-} == --in-guest ]]; then
     export FI_OFI_RXM_USE_SRX=1 # See docs/transports.md.
     # Emulation is slow, and slower on a busy host.
     export TEST_BRIEF=1 CK_TIMEOUT_MULTIPLIER=4 WEFT_HANDSHAKE_TIMEOUT=30s
+    export WEFT_OFI_PROBE_TIMEOUT=20s
     [[ ! -e $TEST_LIBFABRIC_2 ]] || use_libfabric_2
     suite weft-test-conformance ofi_ ^fails_only_the_accesses
     echo "ok 0 - ofi_fails_only_the_accesses_by_a_withdrawn_key # SKIP rxm drops the connection"
@@ -20,6 +21,6 @@ fi
 
 vm=$TEST_SOURCE_DIR/contrib/rdma-vm
 why_not=$("$vm" --prepare 2>&1) || skip_all "${why_not//$'\n'/ }"
-RDMA_VM_TIMEOUT=${RDMA_VM_TIMEOUT:-600} "$vm" env TEST_SOURCE_DIR="$TEST_SOURCE_DIR" \
+RDMA_VM_CPUS=${RDMA_VM_CPUS:-1} RDMA_VM_TIMEOUT=${RDMA_VM_TIMEOUT:-1200} "$vm" env TEST_SOURCE_DIR="$TEST_SOURCE_DIR" \
     TEST_BUILD_DIR="$TEST_BUILD_DIR" TEST_LIBFABRIC_2="$TEST_LIBFABRIC_2" ${TEST_WHOLE+TEST_WHOLE=1} \
     bash "$TEST_SOURCE_DIR/test/ofi/over-verbs.sh" --in-guest | joined

@@ -3,7 +3,7 @@
 # shellcheck source=../project/tap.sh
 source "$TEST_SOURCE_DIR/test/project/tap.sh"
 
-export WEFT_OFI_PROBE_TIMEOUT=20s # The machine may be busy, or emulated.
+export WEFT_OFI_PROBE_TIMEOUT=3s TEST_BRIEF=1 # The machine may be busy, and the providers are slow.
 export WEFT_TRANSPORTS=ofi WEFT_TCP_INTERFACES=lo WEFT_MODULE_PATH=$TEST_BUILD_DIR/module/.libs
 
 # Where contrib/dev puts it.

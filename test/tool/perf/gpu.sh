@@ -19,11 +19,15 @@ on_gpu() {
 moves_between() {
     local remote test
     for remote in "${@:2}"; do
-        for test in put_bw get_bw tag_bw am_bw; do
+        for test in put_bw get_bw; do
             verifies 3 "$test" --mem "$1,$remote" --size 1,4097,3000001 --window 3
         done
-        verifies 2 fadd_lat --mem "$1,$remote" --size 4,8
     done
+    # The API's tests take messages and atomics between every two kinds.
+    for test in tag_bw am_bw; do
+        verifies 3 "$test" --mem "$1,$remote" --size 1,4097,3000001 --window 3
+    done
+    verifies 2 fadd_lat --mem "$1,$remote" --size 4,8
 }
 
 put_latency_is_put_and_flush() {
