@@ -21,6 +21,9 @@ test_libharness_la_CPPFLAGS = $(TEST_CPPFLAGS)
 test_libharness_la_CXXFLAGS = $(TEST_CXXFLAGS)
 test_libharness_la_LIBADD = $(CHECK_LIBS)
 
+# The longest starts first.
+TESTS += test/verbs/guest.sh
+
 include test/support/Makefile.inc
 include test/unit/Makefile.inc
 include test/conformance/Makefile.inc

@@ -48,8 +48,8 @@ public:
         owner_.store({}, std::memory_order_relaxed);
         std::unique_lock held(mutex_, std::adopt_lock);
         if (deadline == never) {
-            condition.wait(
-                held); // NOLINT(bugprone-spuriously-wake-up-functions): the caller loops.
+            // NOLINTNEXTLINE(bugprone-spuriously-wake-up-functions): the caller loops.
+            condition.wait(held);
         } else {
             condition.wait_until(held, deadline);
         }

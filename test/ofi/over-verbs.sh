@@ -7,12 +7,17 @@ if [[ ${1-} == --in-guest ]]; then
     # The rxm layer sizes its queue by FI_UNIVERSE_SIZE, and Soft-RoCE's are small.
     export WEFT_OFI_PROVIDER='verbs;ofi_rxm' WEFT_OFI_DEVICES=rxe0 FI_UNIVERSE_SIZE=16
     export FI_OFI_RXM_TX_SIZE=256 FI_OFI_RXM_RX_SIZE=256 FI_MR_CACHE_MAX_COUNT=0
-    export FI_OFI_RXM_USE_SRX=1 # See docs/transports.md.
     # Emulation is slow, and slower on a busy host.
     export TEST_BRIEF=1 CK_TIMEOUT_MULTIPLIER=4 WEFT_HANDSHAKE_TIMEOUT=30s
     export WEFT_OFI_PROBE_TIMEOUT=20s
-    [[ ! -e $TEST_LIBFABRIC_2 ]] || use_libfabric_2
-    suite weft-test-conformance ofi_ ^fails_only_the_accesses
+    suite weft-test-conformance ofi_notifies
+    # Libfabric 2 starts sooner, but needs a setting under which that rule stalls: see
+    # docs/transports.md.
+    if [[ -e $TEST_LIBFABRIC_2 ]]; then
+        use_libfabric_2
+        export FI_OFI_RXM_USE_SRX=1
+    fi
+    suite weft-test-conformance ofi_ ^fails_only_the_accesses ^ofi_notifies
     echo "ok 0 - ofi_fails_only_the_accesses_by_a_withdrawn_key # SKIP rxm drops the connection"
     core_api ^after_fork
     echo "ok 0 - after_fork # SKIP the verbs provider is of no use in a forked child"

@@ -1,6 +1,5 @@
 # The verbs module. What needs a device runs in the guest of contrib/rdma-vm; see guest.sh.
 EXTRA_DIST += %D%/guest.sh %D%/in-guest.sh
-TESTS += %D%/guest.sh
 
 if HAVE_VERBS
 check_PROGRAMS += test/weft-test-verbs-choices test/weft-test-verbs

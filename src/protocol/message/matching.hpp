@@ -170,16 +170,17 @@ private:
     }
 
     Index& index_for(Filter filter) {
-        Index* stalest = nullptr;
         for (Index& index : indexes_) {
             if (index.filter() == filter) {
                 return index;
             }
-            stalest = stalest == nullptr || index.last_use < stalest->last_use ? &index : stalest;
         }
         if (indexes_.size() < Item::filters) {
             return indexes_.emplace_back(filter, indexes_.size());
         }
+        const auto stalest = std::min_element(
+            indexes_.begin(), indexes_.end(),
+            [](const Index& one, const Index& other) { return one.last_use < other.last_use; });
         stalest->reset(filter);
         return *stalest;
     }
