@@ -19,6 +19,7 @@ enum class HandleType : std::uint32_t {
     explanation = 0x57f7c706,
     listener = 0x57f7c720,
     channel = 0x57f7c730,
+    group = 0x57f7c740,
 };
 
 class Stamp : Immovable {
@@ -59,4 +60,5 @@ struct weft_region : weft::Handle<weft::HandleType::region> {};
 struct weft_cq : weft::Handle<weft::HandleType::cq> {};
 struct weft_listener : weft::Handle<weft::HandleType::listener> {};
 struct weft_channel : weft::Handle<weft::HandleType::channel> {};
+struct weft_group : weft::Handle<weft::HandleType::group> {};
 struct weft_explanation : weft::Handle<weft::HandleType::explanation> {};

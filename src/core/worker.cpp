@@ -87,11 +87,14 @@ Status Worker::check_unused() {
 }
 
 Worker::~Worker() {
-    if (attachment != nullptr) {
-        attachment->close();
+    if (proxy != nullptr) {
+        proxy->close();
     }
     if (sharing_ != nullptr) {
         sharing_->stop_background();
+    }
+    if (collectives != nullptr) {
+        collectives->close();
     }
     messages_->receiver.active().remove_all_handlers();
     if (attached_) {
@@ -110,7 +113,8 @@ Worker::~Worker() {
     connections_.peers().clear();
     engine_.ifaces.clear();
     engine_.copier.reset();
-    attachment.reset();
+    proxy.reset();
+    collectives.reset();
 }
 
 /// Ends all pending work, and waits for what devices have begun. None of that depends on a peer.

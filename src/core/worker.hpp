@@ -21,6 +21,13 @@ public:
     virtual void close() = 0;
 };
 
+/// One that has work to do in each poll.
+class PolledAttachment : public WorkerAttachment {
+public:
+    /// Returns how much was done. It leaves nothing that would keep the worker from sleeping.
+    virtual unsigned progress() = 0;
+};
+
 class Worker : public weft_worker {
 public:
     static Result<std::unique_ptr<Worker>> create(Context& context, const Commons& commons,
@@ -67,6 +74,9 @@ public:
         if (!engine_.chores.is_idle()) [[unlikely]] {
             work += engine_.chores.advance();
         }
+        if (collectives != nullptr) {
+            work += collectives->progress();
+        }
         for (Iface* iface : gathering_) {
             iface->push();
         }
@@ -94,7 +104,8 @@ public:
     /// For any thread.
     void wake();
 
-    std::unique_ptr<WorkerAttachment> attachment;
+    std::unique_ptr<WorkerAttachment> proxy;
+    std::unique_ptr<PolledAttachment> collectives;
 
 private:
     Worker(Context& context, const Commons& commons, std::uint32_t index,

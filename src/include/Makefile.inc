@@ -3,6 +3,8 @@ weftinclude_HEADERS = \
 	%D%/weft/atomic.h \
 	%D%/weft/channel.h \
 	%D%/weft/channel.hpp \
+	%D%/weft/collective.h \
+	%D%/weft/collective.hpp \
 	%D%/weft/device.cuh \
 	%D%/weft/inspect.h \
 	%D%/weft/listener.h \

@@ -45,10 +45,10 @@ Result<Channel*> Proxy::create_channel(PeerHandle& endpoint, const weft_channel_
     Channel* made = channel.get();
     const Duration patience(std::min<std::uint64_t>(made->handle().timeout_ns, INT64_MAX));
     const Status status = retry_for(worker, patience, [&] {
-        if (worker.attachment == nullptr) {
-            worker.attachment = std::make_unique<Proxy>(worker);
+        if (worker.proxy == nullptr) {
+            worker.proxy = std::make_unique<Proxy>(worker);
         }
-        auto& proxy = static_cast<Proxy&>(*worker.attachment);
+        auto& proxy = static_cast<Proxy&>(*worker.proxy);
         // Whatever goes wrong, a channel that has begun to open ends in this turn.
         std::unique_ptr<Channel> opening = std::move(channel);
         Status opened = opening->open(endpoint.peer, proxy.store_, proxy.cq_);
@@ -73,7 +73,7 @@ Status Proxy::destroy_channel(Channel& channel) {
         if (channel.pump() != nullptr && channel.pump()->is_busy()) {
             return Status::again();
         }
-        static_cast<Proxy&>(*worker.attachment).remove(channel);
+        static_cast<Proxy&>(*worker.proxy).remove(channel);
         return Status();
     });
     return status.is_again() ? Status::error(WEFT_ERR_BUSY, "the channel's operations have not "

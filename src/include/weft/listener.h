@@ -13,6 +13,12 @@ WEFT_BEGIN_DECLARATIONS
 
 typedef struct weft_listener weft_listener;
 
+enum {
+    /** The worker becomes an aggregator for the groups that name this place, and serves them as it
+     *  is polled. Only groups can connect here. weft-aggregator is such a program. */
+    WEFT_LISTENER_AGGREGATOR = 1 << 0
+};
+
 typedef struct weft_listener_params {
     uint32_t struct_size;
     uint32_t flags;

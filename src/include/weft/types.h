@@ -57,7 +57,8 @@ typedef WEFT_ENUM(weft_status) {
     WEFT_ERR_INTERNAL         = -21,
     WEFT_ERR_TRUNCATED        = -22, /**< The message is longer than the buffer. */
     WEFT_ERR_NOT_FOUND        = -23,
-    WEFT_ERR_TIMED_OUT        = -24
+    WEFT_ERR_TIMED_OUT        = -24,
+    WEFT_ERR_MISMATCH         = -25  /**< The members of a group disagree. */
 } weft_status;
 
 typedef WEFT_ENUM(weft_op) {
@@ -74,7 +75,12 @@ typedef WEFT_ENUM(weft_op) {
     WEFT_OP_AM             = 11,
     WEFT_OP_ATOMIC         = 12,
     WEFT_OP_NOTIFICATION   = 13, /**< A peer's put or get with WEFT_IMMEDIATE has ended. */
-    WEFT_OP_CONNECT        = 14
+    WEFT_OP_CONNECT        = 14,
+    WEFT_OP_ALLREDUCE      = 15,
+    WEFT_OP_ALLGATHER      = 16,
+    WEFT_OP_REDUCE_SCATTER = 17,
+    WEFT_OP_BROADCAST      = 18,
+    WEFT_OP_BARRIER        = 19
 } weft_op;
 
 typedef WEFT_ENUM(weft_memory_kind) {
@@ -105,6 +111,26 @@ typedef WEFT_ENUM(weft_atomic_type) {
     WEFT_UINT32 = 2,
     WEFT_INT32  = 3
 } weft_atomic_type;
+
+typedef WEFT_ENUM(weft_datatype) {
+    WEFT_TYPE_INT8     = 1,
+    WEFT_TYPE_UINT8    = 2,
+    WEFT_TYPE_INT32    = 3,
+    WEFT_TYPE_UINT32   = 4,
+    WEFT_TYPE_INT64    = 5,
+    WEFT_TYPE_UINT64   = 6,
+    WEFT_TYPE_HALF     = 7,
+    WEFT_TYPE_BFLOAT16 = 8,
+    WEFT_TYPE_FLOAT    = 9,
+    WEFT_TYPE_DOUBLE   = 10
+} weft_datatype;
+
+typedef WEFT_ENUM(weft_reduction) {
+    WEFT_REDUCE_SUM     = 1,
+    WEFT_REDUCE_PRODUCT = 2,
+    WEFT_REDUCE_MIN     = 3,
+    WEFT_REDUCE_MAX     = 4
+} weft_reduction;
 
 typedef WEFT_ENUM(weft_log_level) {
     WEFT_LOG_ERROR = 1,

@@ -7,7 +7,7 @@
 
 namespace weft::message {
 
-/// Its calls return success (accepted), again or an error. A space is below WEFT_TAG_SPACES.
+/// Its calls return success (accepted), again or an error. A space is below `tagged_spaces`.
 class Receiver final : Immovable, Store::Listener {
 public:
     explicit Receiver(Toolkit& tools);
@@ -61,7 +61,7 @@ private:
     Store store_;
     Deliveries deliveries_;
     Pool<Receive> receives_;
-    std::array<Space, WEFT_TAG_SPACES> spaces_;
+    std::array<Space, tagged_spaces> spaces_;
     SlotTable<Arrival> claims_;
     ActiveMessages active_;
     /// Where the last short message found its receive, unless the user has posted or peeked since.

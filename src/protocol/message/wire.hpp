@@ -19,8 +19,10 @@
 
 namespace weft::message {
 
+/// The user's spaces, and then two for collectives.
+inline constexpr std::uint8_t tagged_spaces = WEFT_TAG_SPACES + 2;
 /// Active messages have the space after the tagged ones, and their handler's id as the tag.
-inline constexpr std::uint8_t active_space = WEFT_TAG_SPACES;
+inline constexpr std::uint8_t active_space = tagged_spaces;
 
 enum Flags : std::uint8_t {
     has_immediate = 1U << 0,

@@ -98,6 +98,16 @@ struct Atomic {
     }
 };
 
+/// to[i] = left[i] combined with right[i]. `to` may be either of the others.
+struct Reduction {
+    void* to = nullptr;
+    const void* left = nullptr;
+    const void* right = nullptr;
+    std::uint64_t count = 0;
+    weft_datatype type = WEFT_TYPE_FLOAT;
+    weft_reduction op = WEFT_REDUCE_SUM;
+};
+
 /// One worker's copy queues. Used by one thread at a time, not always the same one; it leaves that
 /// thread's current GPU context as it was. Destroying it waits for work that a device or helper has
 /// begun, retires its gates, drops the rest and calls no completion.
@@ -120,6 +130,15 @@ public:
                           Completion& /*completion*/) {
         return Status::error(WEFT_ERR_UNSUPPORTED, "no atomics on ", kind_name(memory.kind),
                              " memory");
+    }
+
+    /// Whether `reduce` works on this GPU just now.
+    virtual bool can_reduce(int /*device*/) { return false; }
+
+    /// Reduces this GPU's own memory by a kernel, to the same bits as the host would. Returns
+    /// pending or an error.
+    virtual Status reduce(const Reduction& /*reduction*/, int device, Completion& /*completion*/) {
+        return Status::error(WEFT_ERR_UNSUPPORTED, "no reductions on GPU ", device);
     }
 
     /// Completes when the work now queued on the user's stream, or before their event, has ended.
