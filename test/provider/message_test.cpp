@@ -286,6 +286,22 @@ WEFT_TEST(injected_messages_leave_without_further_calls) {
     }
 }
 
+WEFT_TEST(sends_that_never_report_leave_without_further_calls) {
+    constexpr unsigned count = 3000;
+    Pair pair({.cq_binding = FI_SELECTIVE_COMPLETION});
+    Data out(8);
+    POST(fi_tinject(pair.one.ep, "", 0, 0, count));
+    pair.two.polls = false;
+    for (unsigned number = 0; number < count; ++number) {
+        POST(send_tagged(pair.one, out, number, 0));
+    }
+    pair.one.polls = false;
+    pair.two.polls = true;
+    Data in(8);
+    POST(receive_tagged(pair.two, in, count - 1, FI_COMPLETION));
+    CHECK_EQUAL(pair.two.next().tag, count - 1);
+}
+
 WEFT_TEST(a_queue_that_is_not_read_loses_nothing) {
     constexpr std::uintptr_t count = 10000;
     Pair pair;

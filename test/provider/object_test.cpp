@@ -352,6 +352,10 @@ WEFT_TEST(a_killed_peer_fails_all_that_waits_for_it) {
         POST(fi_atomic(node.ep, &word, 1, nullptr, 0, 0, 7, FI_UINT64, FI_SUM, &contexts[3]));
         POST(fi_read(node.ep, &word, 8, nullptr, 0, 0, 7, &contexts[4]));
         POST(fi_trecv(node.ep, &word, 8, nullptr, FI_ADDR_UNSPEC, 1, 0, &contexts[5]));
+        // More than a ring or a socket takes. They have no context, so they fail without entries.
+        for (int count = 0; count < 3000; ++count) {
+            POST(fi_tinject(node.ep, data.data(), 4000, 0, 4));
+        }
         node.check_quiet();
         process.kill(1);
         CHECK_FAILS(FI_EAVAIL, fi_cntr_wait(node.counter, 2, 20000));

@@ -57,8 +57,6 @@ void Endpoint::take_other(const weft_completion& entry) {
         if (operation == nullptr) { // It was injected, so only a failure comes here.
             ++backlog.ended;
             domain().tell(entry.status, entry.message);
-            transmit.cq->add_failure({nullptr, FI_SEND, 0, nullptr, 0, 0}, error_for(entry.status),
-                                     entry.status, entry.message);
         } else if (entry.status != WEFT_OK) {
             fail(*operation, entry.status, entry.message);
         } else if (operation->needs_receipt) {
@@ -150,8 +148,11 @@ void Endpoint::succeed(Operation& operation) {
 
 void Endpoint::fail(Operation& operation, weft_status status, const char* why) {
     domain().tell(status, why);
-    transmit.cq->add_failure({operation.context, operation.flags, 0, nullptr, 0, 0},
-                             error_for(status), status, why);
+    // Open MPI follows the context of every failed message, and crashes on a null one.
+    if (operation.reports || operation.context != nullptr || (operation.flags & FI_SEND) == 0) {
+        transmit.cq->add_failure({operation.context, operation.flags, 0, nullptr, 0, 0},
+                                 error_for(status), status, why);
+    }
     if (operation.counter != nullptr) {
         ++operation.counter->failures;
     }

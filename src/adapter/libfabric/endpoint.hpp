@@ -57,7 +57,6 @@ public:
     [[gnu::always_inline]] bool progress() {
         std::array<weft_completion, batch> entries;
         const int count = weft_cq_poll(queue_, entries.data(), batch, sizeof entries[0]);
-        sent_since_progress = false;
         return (count != 0 || requests.is_held_up()) && take(entries, count);
     }
 
@@ -120,7 +119,10 @@ public:
                                                     : write_counter_;
         operation.destination = static_cast<fi_addr_t>(&link - links_.data());
         operation.reports = (flags & never_reports) == 0 && transmit.reports(flags);
-        operation.is_injected = (flags & never_reports) != 0;
+        // Nobody waits for these either, as for Open MPI's answer to a synchronous send.
+        operation.is_injected =
+            (flags & never_reports) != 0 ||
+            ((kind & FI_SEND) != 0 && !operation.reports && operation.counter == nullptr);
         operation.needs_receipt = false;
         backlog.begun += operation.is_injected ? 1 : 0;
         ++link.pending;
@@ -152,7 +154,6 @@ public:
     Side receive;
     Counter* send_counter = nullptr;
     std::size_t min_multi_receive = 64;
-    bool sent_since_progress = false;
     /// Kept between calls, each of which sets the few fields that it uses.
     weft_op_params send_params = defaults<weft_op_params>();
     weft_op_params receive_params = defaults<weft_op_params>();

@@ -85,12 +85,11 @@ constexpr std::uint32_t space_of(std::uint64_t kind) {
 
 /// The program will not wait for an injected message, so it has to leave without further calls.
 [[gnu::always_inline]] inline void see_off(Endpoint& endpoint, Link& link) {
-    // A network transport holds a message back that follows another, until the next poll.
-    if (std::exchange(endpoint.sent_since_progress, true)) {
-        endpoint.progress();
-        endpoint.sent_since_progress = true;
+    if (endpoint.backlog.begun == endpoint.backlog.ended) [[likely]] {
+        return;
     }
-    if (endpoint.backlog.begun != endpoint.backlog.ended) [[unlikely]] {
+    endpoint.progress();
+    if (endpoint.backlog.begun != endpoint.backlog.ended) {
         link.has_backlog = true;
         endpoint.turns().see_backlog_out();
     }
@@ -109,13 +108,13 @@ constexpr std::uint32_t space_of(std::uint64_t kind) {
         operation.needs_receipt = pieces.length() <= longest_with_receipt;
         params.flags |= flag_if(!operation.needs_receipt, WEFT_DELIVERED);
     }
+    const bool is_injected = operation.is_injected;
     if (const weft_status status = post_send(endpoint, link, pieces, tag, params);
         status != WEFT_OK) [[unlikely]] {
         endpoint.withdraw(operation);
         return endpoint.domain().result_of(status);
     }
-    endpoint.sent_since_progress = true;
-    if ((flags & never_reports) != 0) {
+    if (is_injected) {
         see_off(endpoint, link);
     }
     return 0;
