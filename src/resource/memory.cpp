@@ -23,33 +23,35 @@ Result<Memory::Described> Memory::describe(const void* address, std::size_t leng
     if (length == 0) {
         return described;
     }
+    const auto start = reinterpret_cast<std::uintptr_t>(address);
+    std::uintptr_t offset = 0;
+    {
+        const std::lock_guard lock(mutex_);
+        if (const auto after = allocations_.upper_bound(start); after != allocations_.begin()) {
+            const auto& [base, allocation] = *std::prev(after);
+            offset = start - base;
+            described.allocation = offset < allocation->length ? allocation : nullptr;
+        }
+    }
+    if (const Allocation* allocation = described.allocation.get()) {
+        if (!within(offset, length, allocation->length)) {
+            return Status::error(WEFT_ERR_OUT_OF_RANGE, length, " bytes at offset ", offset,
+                                 " run past the end of an allocation of ", allocation->length,
+                                 " bytes");
+        }
+        // Without asking the driver, which may be held up by a kernel that waits for this worker.
+        if (allocation->file.valid()) {
+            range.memory = {.kind = WEFT_MEMORY_SHARED};
+            range.file = allocation->file.get();
+            range.file_offset = offset;
+            return described;
+        }
+    }
     Identified identified;
     WEFT_TRY(identify(address, length, identified));
     // A pin that Weft made for another region may go before this one does.
     if (!Pin::overlaps_any(range.address, length)) {
         range.memory = identified.memory;
-    }
-
-    const auto start = reinterpret_cast<std::uintptr_t>(address);
-    const std::lock_guard lock(mutex_);
-    const auto after = allocations_.upper_bound(start);
-    if (after == allocations_.begin()) {
-        return described;
-    }
-    const auto& [base, allocation] = *std::prev(after);
-    if (start - base >= allocation->length) {
-        return described;
-    }
-    if (!within(start - base, length, allocation->length)) {
-        return Status::error(WEFT_ERR_OUT_OF_RANGE, length, " bytes at offset ", start - base,
-                             " run past the end of an allocation of ", allocation->length,
-                             " bytes");
-    }
-    described.allocation = allocation;
-    if (allocation->file.valid()) {
-        range.memory = {.kind = WEFT_MEMORY_SHARED};
-        range.file = allocation->file.get();
-        range.file_offset = start - base;
     }
     return described;
 }
