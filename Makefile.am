@@ -38,6 +38,7 @@ include src/wireup/Makefile.inc
 include src/protocol/Makefile.inc
 include src/core/Makefile.inc
 include src/proxy/Makefile.inc
+include src/collective/Makefile.inc
 include src/api/Makefile.inc
 include src/adapter/Makefile.inc
 include src/tool/Makefile.inc

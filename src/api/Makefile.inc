@@ -1,6 +1,7 @@
 lib_LTLIBRARIES += libweft.la
 libweft_la_SOURCES = \
 	%D%/channel.cpp \
+	%D%/collective.cpp \
 	%D%/context.cpp \
 	%D%/entry.cpp %D%/entry.hpp \
 	%D%/inspect.cpp \

@@ -36,6 +36,8 @@ const char* name_of(HandleType type) {
         return "listener";
     case HandleType::channel:
         return "channel";
+    case HandleType::group:
+        return "group";
     case HandleType::explanation:
         break;
     }
@@ -124,7 +126,7 @@ const char* weft_status_string(weft_status status) {
         "peer lost",      "protocol error",    "device error",
         "system error",   "canceled",          "handle inherited across fork",
         "internal error", "message truncated", "not found",
-        "timed out",
+        "timed out",      "members disagree",
     };
     const auto index = static_cast<std::size_t>(-static_cast<long>(status));
     return index < texts.size() ? texts[index] : "unknown status";

@@ -1,5 +1,6 @@
 // The C entry points of weft/inspect.h.
 #include "api/options.hpp"
+#include "collective/shape.hpp"
 #include "core/context.hpp"
 #include "protocol/message/messages.hpp"
 
@@ -27,6 +28,9 @@ Result<std::unique_ptr<Explanation>> explain(PeerHandle& endpoint,
     if (params.op == WEFT_OP_SEND || params.op == WEFT_OP_AM) {
         return endpoint.worker.messages().sender.explain(endpoint.peer, *local, params);
     }
+    if (collective::is_collective(params.op)) {
+        return invalid("weft_group_explain explains a collective");
+    }
     if (params.op != 0 && params.op != WEFT_OP_PUT && params.op != WEFT_OP_GET &&
         params.op != WEFT_OP_ATOMIC) {
         const char* name = weft_op_name(params.op);
@@ -47,7 +51,7 @@ const char* weft_op_name(weft_op op) {
         "put",  "get",  "flush",     "prepare", "deregister", "peer-connected", "peer-lost",
         "send", "recv", "recv-part", "am",      "atomic",     "notification",   "connect"};
     const auto index = static_cast<std::size_t>(op) - WEFT_OP_PUT;
-    return index < names.size() ? names[index] : nullptr;
+    return index < names.size() ? names[index] : collective::name_of(op);
 }
 
 int weft_context_settings(weft_context* context, weft_setting_info* settings, size_t capacity,

@@ -1,20 +1,12 @@
 // The C entry points for connecting by host and port.
 #include "api/options.hpp"
+#include "collective/collectives.hpp"
 #include "core/context.hpp"
 
 using namespace weft;
 using namespace weft::api;
 
 namespace {
-
-Result<Secret> choose_secret(const char* given, const Settings& settings) {
-    const std::string_view text = given != nullptr ? given : settings["WEFT_SECRET"].text.c_str();
-    if (text.empty()) {
-        return invalid("there is no secret: set WEFT_SECRET, or params->secret, to the same long "
-                       "random text for the listener and its clients");
-    }
-    return secret_from(text);
-}
 
 Result<PlaceName> read_place(const char* place) {
     WEFT_TRY(require(place, "place"));
@@ -79,18 +71,26 @@ weft_status weft_listener_create(weft_worker* handle, const char* text,
         WEFT_TRY(require(listener, "listener"));
         *listener = nullptr;
         WEFT_TRY(check(handle));
-        const Engine& engine = static_cast<Worker*>(handle)->engine();
+        auto& worker = *static_cast<Worker*>(handle);
+        const Engine& engine = worker.engine();
         weft_listener_params params{};
-        WEFT_TRY(read_params(given, 0, params));
+        WEFT_TRY(read_params(given, WEFT_LISTENER_AGGREGATOR, params));
         const Result<PlaceName> place = read_place(text);
         WEFT_TRY(place.status());
         const Result<Secret> secret = choose_secret(params.secret, engine.settings);
         WEFT_TRY(secret.status());
-        const Result<Listener*> made =
-            engine.service.listen(*handle, engine.worker_index, *place, *secret);
-        WEFT_TRY(made.status());
-        *listener = *made;
-        return {};
+        const bool aggregates = (params.flags & WEFT_LISTENER_AGGREGATOR) != 0;
+        return in_turn(worker, [&]() -> Status {
+            const Result<Listener*> made = engine.service.listen(
+                *handle, engine.worker_index, *place,
+                aggregates ? collective::aggregators_secret(*secret) : *secret);
+            WEFT_TRY(made.status());
+            *listener = *made;
+            if (aggregates) {
+                collective::Collectives::of(worker).aggregate();
+            }
+            return {};
+        });
     });
 }
 

@@ -1,5 +1,7 @@
 #include "api/options.hpp"
 
+#include "wireup/digest.hpp"
+
 #include "core/context.hpp"
 
 namespace weft::api {
@@ -67,6 +69,15 @@ Result<MemoryInfo> stated_memory(weft_memory_kind kind, std::int32_t device,
         memory.device = static_cast<std::int16_t>(device);
     }
     return memory;
+}
+
+Result<Secret> choose_secret(const char* given, const Settings& settings) {
+    const std::string_view text = given != nullptr ? given : settings["WEFT_SECRET"].text.c_str();
+    if (text.empty()) {
+        return invalid("there is no secret: set WEFT_SECRET, or params->secret, to the same long "
+                       "random text for the listener and its clients");
+    }
+    return secret_from(text);
 }
 
 } // namespace weft::api

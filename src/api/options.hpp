@@ -106,6 +106,9 @@ template <typename Body>
 Result<CompletionQueue*> choose_cq(weft_cq* given, const Worker& worker,
                                    CompletionQueue& otherwise);
 
+/// What a listener and its clients prove: from the text given, or else from WEFT_SECRET.
+Result<Secret> choose_secret(const char* given, const Settings& settings);
+
 /// A kind of memory and a device, as the caller has stated them.
 Result<MemoryInfo> stated_memory(weft_memory_kind kind, std::int32_t device,
                                  weft_memory_kind otherwise);

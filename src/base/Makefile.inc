@@ -1,4 +1,5 @@
 libinternal_la_SOURCES += \
+	%D%/arithmetic.hpp \
 	%D%/block_pool.hpp \
 	%D%/clock.hpp \
 	%D%/copy.hpp \

@@ -87,6 +87,21 @@ constexpr std::array table = std::to_array<SettingSpec>({
     {"WEFT_PROXY_FUSE", flag, "no",
      "Let a worker that has channels use Weft's copy kernel. Small copies to and from GPU memory "
      "are then much faster, but the program's waiting kernels must leave a multiprocessor free."},
+    {"WEFT_COLLECTIVE_ALGORITHM", choice, "auto",
+     "How collectives travel: by recursive doubling (up to 32 KiB), around a ring, or through "
+     "aggregators, which are the ranks themselves if none is named. Set it on all members.",
+     "auto|doubling|ring|offload"},
+    {"WEFT_COLLECTIVE_SLICE", size, "auto",
+     "The pieces in which long collectives move; a group's slots hold 16 of them. auto is 256 KiB, "
+     "or 2 MiB if any member's data is on a GPU. Set it on all members.",
+     "auto", 256, 16U << 20U},
+    {"WEFT_GPU_REDUCE", choice, "auto",
+     "Whether long collectives reduce GPU data by a kernel, or else on the host. auto takes what "
+     "is predicted to be faster.",
+     "auto|yes|no"},
+    {"WEFT_AGGREGATORS", text, "",
+     "Where weft-aggregator listens for this program's groups: a list of HOST:PORT, the same on "
+     "all members. It needs WEFT_SECRET."},
     {"WEFT_MAX_CHANNELS", number, "128",
      "Wire-up connections that a context keeps open. The least used close, and reopen on need.",
      nullptr, 2, 1U << 20U},

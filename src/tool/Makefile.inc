@@ -3,6 +3,7 @@ TOOL_CPPFLAGS = $(PUBLIC_CPPFLAGS) -I$(srcdir)/src/tool
 
 if HAVE_TOOLS
 include src/tool/common/Makefile.inc
+include src/tool/aggregator/Makefile.inc
 include src/tool/info/Makefile.inc
 include src/tool/perf/Makefile.inc
 endif

@@ -42,8 +42,8 @@ EXTRA_DIST += %D%/tsan.sh
 if HAVE_TSAN
 check_DATA += tsan/weft-test-threads
 tsan_flags = -std=c++20 -pthread -O1 -g1 -fsanitize=thread -w
-tsan_sources = $(libinternal_la_SOURCES) $(libweft_la_SOURCES) $(test_libharness_la_SOURCES) \
-	$(test_libsupport_la_SOURCES) test/cuda/no_gpu.cpp $(thread_tests)
+tsan_sources = $(libinternal_la_SOURCES) $(libreduce_la_SOURCES) $(libweft_la_SOURCES) \
+	$(test_libharness_la_SOURCES) $(test_libsupport_la_SOURCES) test/cuda/no_gpu.cpp $(thread_tests)
 tsan_objects = $(patsubst %.cpp,tsan/%.o,$(filter %.cpp,$(tsan_sources)))
 
 tsan/%.o: %.cpp

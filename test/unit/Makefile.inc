@@ -8,6 +8,7 @@ test_weft_test_unit_SOURCES = \
 	%D%/order_test.cpp \
 	%D%/queue_test.cpp \
 	%D%/ranking_test.cpp \
+	%D%/reduce_test.cpp \
 	%D%/ring_test.cpp \
 	%D%/settings_test.cpp
 test_weft_test_unit_CPPFLAGS = $(TEST_CPPFLAGS)

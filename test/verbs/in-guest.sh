@@ -30,6 +30,10 @@ part_channels() {
     WEFT_TRANSPORTS=verbs suite weft-test-channel changing_data packets_need killed nothing_lands
 }
 
+part_collectives() {
+    WEFT_TRANSPORTS=verbs WEFT_VERBS_DEVICES=rxe0 suite weft-test-collective every_reduction a_dead_rank
+}
+
 part_fabric() {
     suite weft-test-verbs
     tc qdisc del dev rail1 root 2>/dev/null
@@ -84,7 +88,7 @@ part_tools() {
     check "contrib/two-nodes runs the suites and the benchmark" two_nodes_runs
 }
 
-(($# > 0)) || set -- conformance api channels tools fabric
+(($# > 0)) || set -- conformance api channels collectives tools fabric
 for part; do
     started=$SECONDS
     ("part_$part")

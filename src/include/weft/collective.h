@@ -26,7 +26,7 @@ typedef struct weft_group weft_group;
 enum {
     /** Reduce on aggregators at every size: on those named, or else on the members themselves. */
     WEFT_GROUP_OFFLOAD = 1 << 0,
-    /** This member reduces GPU data on the host, since a kernel may be waiting for the result. */
+    /** This member reduces GPU data on the host, and so launches no kernel for it. */
     WEFT_GROUP_REDUCE_ON_HOST = 1 << 1
 };
 
@@ -50,7 +50,9 @@ WEFT_API weft_status weft_group_create(weft_worker* worker, const void* addresse
                                        weft_group** group);
 
 /** Ends the handle at once. Pending collectives fail, here with WEFT_ERR_CANCELED, and so do those
- *  that other members post later. A group also ends with its worker. */
+ *  that other members post later; they hear of it once this worker is polled or destroyed. A long
+ *  collective that has begun ends when its partners have polled. A group also ends with its worker.
+ */
 WEFT_API weft_status weft_group_destroy(weft_group* group);
 
 /** This worker's rank, and the number of members; or an error. */

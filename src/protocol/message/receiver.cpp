@@ -4,6 +4,13 @@
 #include "base/text.hpp"
 
 namespace weft::message {
+namespace {
+
+Status canceled() {
+    return Status::error(WEFT_ERR_CANCELED, "the receive has been canceled");
+}
+
+} // namespace
 
 Status Receiver::receive_in_general(const Pattern& pattern, PieceArray pieces,
                                     const weft_op_params& params, CompletionQueue& cq) {
@@ -83,12 +90,23 @@ Status Receiver::cancel(void* context) {
              receive = posted.next(*receive)) {
             if (receive->context() == context) {
                 space.posted.remove(*receive);
-                receive->close(Status::error(WEFT_ERR_CANCELED, "the receive has been canceled"));
+                receive->close(canceled());
                 return {};
             }
         }
     }
     return Status::error(WEFT_ERR_NOT_FOUND, "no receive with this context waits for a message");
+}
+
+void Receiver::cancel_all(std::uint32_t space, const Pattern& pattern) {
+    PostedQueue<Receive>& posted = spaces_[space].posted;
+    for (Receive* next = posted.all().front(); next != nullptr;) {
+        Receive& receive = *std::exchange(next, posted.all().next(*next));
+        if (pattern.accepts(receive.source, receive.tag)) {
+            posted.remove(receive);
+            receive.close(canceled());
+        }
+    }
 }
 
 bool Receiver::peek(std::uint32_t space, const Pattern& pattern, bool claim,

@@ -17,6 +17,8 @@ public:
     Status receive_in_general(const Pattern& pattern, PieceArray pieces,
                               const weft_op_params& params, CompletionQueue& cq);
     Status cancel(void* context);
+    /// Cancels the waiting receives whose own source and tag the pattern accepts.
+    void cancel_all(std::uint32_t space, const Pattern& pattern);
 
     /// False if there is no such message.
     bool peek(std::uint32_t space, const Pattern& pattern, bool claim, weft_message_info& info);

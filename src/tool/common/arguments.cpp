@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <charconv>
 #include <cmath>
 #include <cstdlib>
 #include <optional>
@@ -70,6 +71,19 @@ std::uint64_t parse_size(std::string_view text) {
         throw UsageError("the size '" + std::string(text) + "' is not a whole number of bytes");
     }
     return static_cast<std::uint64_t>(std::round(bytes));
+}
+
+std::uint64_t parse_number(std::string_view text, const std::string& what, std::uint64_t least,
+                           std::uint64_t most) {
+    const std::string word = normalised(text);
+    std::uint64_t number = 0;
+    const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
+    if (error != std::errc{} || end != word.data() + word.size() || number < least ||
+        number > most) {
+        throw UsageError(what + " is a whole number from " + std::to_string(least) + " to " +
+                         std::to_string(most) + ", not '" + std::string(text) + "'");
+    }
+    return number;
 }
 
 MemoryPair parse_memory_pair(std::string_view text) {

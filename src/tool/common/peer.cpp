@@ -108,6 +108,11 @@ bool Channel::readable(int timeout_ms) const {
     return poll(&watched, 1, timeout_ms) > 0;
 }
 
+bool Channel::closed(int timeout_ms) const {
+    pollfd watched{socket_, POLLRDHUP, 0};
+    return poll(&watched, 1, timeout_ms) > 0;
+}
+
 PeerProcess::PeerProcess(const std::string& name, const std::function<void(Channel&)>& body) {
     std::array<int, 2> ends{};
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
@@ -137,7 +142,7 @@ PeerProcess::~PeerProcess() {
     }
 }
 
-void PeerProcess::join() {
+void PeerProcess::join(const std::string& who) {
     if (pid_ <= 0) {
         return;
     }
@@ -145,11 +150,10 @@ void PeerProcess::join() {
     shutdown(channel_.fd(), SHUT_RDWR);
     const int status = reap(std::exchange(pid_, -1));
     if (WIFSIGNALED(status)) {
-        throw PeerGone(std::string("the peer process was killed: ") + strsignal(WTERMSIG(status)));
+        throw PeerGone(who + " was killed: " + strsignal(WTERMSIG(status)));
     }
     if (WEXITSTATUS(status) != 0) {
-        throw PeerGone("the peer process failed with status " +
-                       std::to_string(WEXITSTATUS(status)));
+        throw PeerGone(who + " failed with status " + std::to_string(WEXITSTATUS(status)));
     }
 }
 

@@ -48,6 +48,8 @@ public:
 
     /// Whether something has arrived or the peer is gone, for a process that must go on polling.
     [[nodiscard]] bool readable(int timeout_ms = 0) const;
+    /// Whether the peer has closed its end, or does so within the time.
+    [[nodiscard]] bool closed(int timeout_ms = 0) const;
     [[nodiscard]] int fd() const { return socket_; }
 
 private:
@@ -69,7 +71,7 @@ public:
 
     /// Closes the channel and waits for the child's end. Throws PeerGone, with its exit status or
     /// signal, unless it succeeded.
-    void join();
+    void join(const std::string& who = "the peer process");
 
 private:
     Channel channel_;

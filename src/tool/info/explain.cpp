@@ -4,6 +4,7 @@
 #include "common/peer.hpp"
 #include "common/table.hpp"
 #include "common/units.hpp"
+#include "info/group.hpp"
 #include "info/json.hpp"
 #include "info/reports.hpp"
 #include "info/subject.hpp"
@@ -26,14 +27,18 @@ bool is_message(weft_op op) {
     return op == WEFT_OP_SEND || op == WEFT_OP_AM;
 }
 
-void serve(const Question& question, const Channel& channel) {
+Context make_peers_context(const Channel& channel) {
     // The parent goes first, so that a bad setting is reported once. It gives the warnings, too.
     static_cast<void>(channel.receive<bool>());
-    const Context context({{"STATS", "no"}}, [](weft_log_level level, std::string_view line) {
+    return Context({{"STATS", "no"}}, [](weft_log_level level, std::string_view line) {
         if (level != WEFT_LOG_WARN) {
             std::fprintf(stderr, "weft-info's peer: %s\n", std::string(line).c_str());
         }
     });
+}
+
+void serve(const Question& question, const Channel& channel) {
+    const Context context = make_peers_context(channel);
     const Worker worker(context);
     const Subject subject(context, question, question.memory.remote);
     Region region;
@@ -145,33 +150,79 @@ void print_as_text(const Candidates& candidates) {
     }
 }
 
+void print_algorithms(const Question& question, const Candidates& candidates) {
+    const std::string size =
+        question.op == WEFT_OP_BARRIER ? "" : " of " + format_size(question.size);
+    const std::string group =
+        question.ranks == 1 ? "1 rank" : std::to_string(question.ranks) + " ranks";
+    std::printf("%s%s: %s on this host\n\n", weft_op_name(question.op), size.c_str(),
+                group.c_str());
+    std::vector<Row> rows;
+    for (const weft_candidate& candidate : candidates) {
+        const bool usable = has(candidate, WEFT_CANDIDATE_USABLE);
+        rows.push_back(
+            {candidate.protocol, candidate.transport == nullptr ? "" : candidate.transport,
+             usable ? format_microseconds(candidate.predicted_us) : "", winning_sizes(candidate),
+             candidate.reason == nullptr ? "chosen" : candidate.reason});
+    }
+    Table({{"ALGORITHM"}, {"TRANSPORT"}, {"TIME", 0, Align::right}, {"WINS AT"}, {"VERDICT"}})
+        .print_all(rows);
+    std::puts("\nTimes are predictions.");
+}
+
 void print_as_json(const Question& question, const std::string& note,
                    const weft_candidate& candidate) {
     const bool usable = has(candidate, WEFT_CANDIDATE_USABLE);
+    const bool in_group = is_collective(question.op);
     const auto only_if = [](bool known, JsonValue value) {
         return known ? std::move(value) : JsonValue(json_null);
     };
-    print_json({{"op", weft_op_name(question.op)},
-                {"size", question.size},
-                {"local_memory", weft_memory_kind_name(question.memory.local)},
-                {"remote_memory", weft_memory_kind_name(question.memory.remote)},
-                {"protocol", candidate.protocol},
-                {"transport", candidate.transport},
-                {"device", candidate.device},
-                {"chosen", has(candidate, WEFT_CANDIDATE_CHOSEN)},
-                {"usable", usable},
-                {"direct", has(candidate, WEFT_CANDIDATE_DIRECT)},
-                {"predicted_us", only_if(usable, candidate.predicted_us)},
-                {"wins_from", only_if(ever_wins(candidate), candidate.wins_from)},
-                {"wins_to", only_if(ever_wins(candidate) && candidate.wins_to != UINT64_MAX,
-                                    candidate.wins_to)},
-                {"reason", candidate.reason},
-                {"note", only_if(!note.empty(), note.c_str())}});
+    print_json(
+        {{"op", weft_op_name(question.op)},
+         {"size", question.size},
+         {"ranks", only_if(in_group, question.ranks)},
+         {"local_memory", only_if(!in_group, weft_memory_kind_name(question.memory.local))},
+         {"remote_memory", only_if(!in_group, weft_memory_kind_name(question.memory.remote))},
+         {"protocol", candidate.protocol},
+         {"transport", candidate.transport},
+         {"device", candidate.device},
+         {"chosen", has(candidate, WEFT_CANDIDATE_CHOSEN)},
+         {"usable", usable},
+         {"direct", has(candidate, WEFT_CANDIDATE_DIRECT)},
+         {"predicted_us", only_if(usable, candidate.predicted_us)},
+         {"wins_from", only_if(ever_wins(candidate), candidate.wins_from)},
+         {"wins_to",
+          only_if(ever_wins(candidate) && candidate.wins_to != UINT64_MAX, candidate.wins_to)},
+         {"reason", candidate.reason},
+         {"note", only_if(!note.empty(), note.c_str())}});
+}
+
+void report_algorithms(const Question& question, Format format) {
+    PeerProcess peer("weft-info's peer", [&](Channel& channel) {
+        play_other_members(make_peers_context(channel), question, channel);
+    });
+    const Context context;
+    peer.channel().send(true);
+
+    const FirstMember member(context, question, peer.channel());
+    const Explanation explanation = member.explain(question);
+    if (format == Format::text) {
+        print_algorithms(question, explanation.candidates());
+    } else {
+        for (const weft_candidate& candidate : explanation.candidates()) {
+            print_as_json(question, {}, candidate);
+        }
+    }
+    peer.join();
 }
 
 } // namespace
 
 void report_explanation(const Question& question, Format format) {
+    if (is_collective(question.op)) {
+        report_algorithms(question, format);
+        return;
+    }
     PeerProcess peer("weft-info's peer", [&](Channel& channel) { serve(question, channel); });
     const Context context;
     peer.channel().send(true);

@@ -11,6 +11,7 @@ constexpr const char* examples = R"(Examples:
   weft-info --config                                 every setting, its value and its source
   weft-info --explain put --mem cuda,cuda --size 1M  which path this put takes, and why
   weft-info --explain send --size 64K                eager or rendezvous, and at which sizes
+  weft-info --explain allreduce --ranks 8 --size 4K  which algorithm, and at which sizes
   WEFT_TRANSPORTS=^cma weft-info --explain get       the choice without one transport
   weft-info --topology --xml node.xml                save this machine's topology,
   WEFT_TOPOLOGY_FILE=node.xml weft-info --topology   and look at it on another)";
@@ -25,6 +26,7 @@ struct Flags {
     std::string operation;
     std::string memory = "host";
     std::string size;
+    std::string ranks = "2";
 };
 
 void declare(CLI::App& app, Flags& flags) {
@@ -36,7 +38,8 @@ void declare(CLI::App& app, Flags& flags) {
     CLI::Option* xml = app.add_option("--xml", flags.xml_file, "  as XML, for WEFT_TOPOLOGY_FILE");
     CLI::Option* explain = app.add_option(
         "--explain", flags.operation,
-        "Rank the paths of a put, get, send, am or atomic to a\nsecond process here");
+        "Rank the paths of a put, get, send, am or atomic to a\nsecond process here; or the "
+        "algorithms of an allreduce,\nallgather, reduce-scatter, broadcast or barrier");
     CLI::Option* memory =
         app.add_option("--mem", flags.memory,
                        "  on these kinds of memory (default: host):\n  " + memory_kind_names());
@@ -44,13 +47,15 @@ void declare(CLI::App& app, Flags& flags) {
         "--size", flags.size, "  of this size, such as 4K or 1.5M (default: 1M; an atomic, 8)");
     CLI::Option* polled =
         app.add_flag("--polled", flags.polled, "  to a peer that polls all the time");
+    CLI::Option* ranks =
+        app.add_option("--ranks", flags.ranks, "  in a group of this many (default: 2)");
     CLI::Option* json = app.add_flag("--json", flags.json, "Print JSON, one object a line");
 
     config->excludes(topology, explain);
     topology->excludes(explain);
     markdown->needs(config)->excludes(json);
     xml->expected(0, 1)->needs(topology)->excludes(json);
-    for (CLI::Option* detail : {memory, size, polled}) {
+    for (CLI::Option* detail : {memory, size, polled, ranks}) {
         detail->needs(explain);
     }
 
@@ -62,6 +67,7 @@ void declare(CLI::App& app, Flags& flags) {
     explain->option_text("OP");
     memory->option_text("LOCAL[,REMOTE]");
     size->option_text("N");
+    ranks->option_text("N");
     app.footer(examples);
 }
 
@@ -72,7 +78,29 @@ weft_op parse_operation(const std::string& text) {
             return static_cast<weft_op>(op);
         }
     }
-    throw UsageError("'" + text + "' is not an operation (try put, get, send, am or atomic)");
+    throw UsageError("'" + text +
+                     "' is not an operation (try put, get, send, am, atomic or allreduce)");
+}
+
+Question make_question(const CLI::App& app, const Flags& flags) {
+    const weft_op op = parse_operation(flags.operation);
+    const char* usual_size = op == WEFT_OP_ATOMIC ? "8" : op == WEFT_OP_BARRIER ? "0" : "1M";
+    const std::uint64_t size = parse_size(app.count("--size") > 0 ? flags.size : usual_size);
+    if (op == WEFT_OP_ATOMIC && size != 4 && size != 8) {
+        throw UsageError("the size of an atomic is 4 or 8, not " + flags.size);
+    }
+    if (op == WEFT_OP_BARRIER && size != 0) {
+        throw UsageError("a barrier has no size");
+    }
+    if (is_collective(op) && (app.count("--mem") > 0 || flags.polled)) {
+        throw UsageError(
+            "--mem and --polled play no part in the choice of a collective's algorithm");
+    }
+    if (!is_collective(op) && app.count("--ranks") > 0) {
+        throw UsageError(std::string("--ranks is for collectives, not ") + weft_op_name(op));
+    }
+    return {op, parse_memory_pair(flags.memory), size, flags.polled,
+            parse_number(flags.ranks, "--ranks", 1, most_ranks)};
 }
 
 int run(int argc, char** argv) {
@@ -86,13 +114,7 @@ int run(int argc, char** argv) {
 
     const Format format = flags.json ? Format::json : Format::text;
     if (app.count("--explain") > 0) {
-        const weft_op op = parse_operation(flags.operation);
-        const char* usual_size = op == WEFT_OP_ATOMIC ? "8" : "1M";
-        const std::uint64_t size = parse_size(app.count("--size") > 0 ? flags.size : usual_size);
-        if (op == WEFT_OP_ATOMIC && size != 4 && size != 8) {
-            throw UsageError("the size of an atomic is 4 or 8, not " + flags.size);
-        }
-        report_explanation({op, parse_memory_pair(flags.memory), size, flags.polled}, format);
+        report_explanation(make_question(app, flags), format);
         return 0;
     }
 

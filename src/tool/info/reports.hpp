@@ -26,8 +26,13 @@ struct Question {
     weft_op op = WEFT_OP_PUT;
     MemoryPair memory;
     std::uint64_t size = 0;
-    bool polled = false; ///< The peer's region has WEFT_REGION_POLLED.
+    bool polled = false;     ///< The peer's region has WEFT_REGION_POLLED.
+    std::uint64_t ranks = 2; ///< Of a collective.
 };
+
+constexpr bool is_collective(weft_op op) {
+    return op >= WEFT_OP_ALLREDUCE && op <= WEFT_OP_BARRIER;
+}
 
 /// It forks, so nothing may have made a context before.
 void report_explanation(const Question& question, Format format);

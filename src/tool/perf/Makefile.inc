@@ -5,6 +5,7 @@ weft_perf_SOURCES = \
 	%D%/atomic_tests.cpp \
 	%D%/buffer.cpp \
 	%D%/buffer.hpp \
+	%D%/collective_tests.cpp \
 	%D%/device_tests.cpp \
 	%D%/flags.cpp \
 	%D%/flags.hpp \
@@ -15,6 +16,8 @@ weft_perf_SOURCES = \
 	%D%/message_channel.cpp \
 	%D%/message_channel.hpp \
 	%D%/message_tests.cpp \
+	%D%/operands.cpp \
+	%D%/operands.hpp \
 	%D%/paths.cpp \
 	%D%/paths.hpp \
 	%D%/pattern.cpp \

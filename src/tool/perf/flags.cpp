@@ -23,6 +23,7 @@ Examples:
   weft-perf put_lat --mem shared --size 8 --cpus 0,1
   weft-perf scatter_bw --mem cuda:0,cuda:1 --size 32K --window 4096
   weft-perf put_bw --mem pinned,cuda --same-process --size 64M --json
+  weft-perf allreduce --ranks 4 --type bfloat16 --size 8,1M --verify
   WEFT_TRANSPORTS=tcp weft-perf tag_lat --size 8
   WEFT_SECRET=... weft-perf --listen :7000                 on node7,
   WEFT_SECRET=... weft-perf tag_bw --connect node7:7000    and on another host)";
@@ -65,11 +66,18 @@ void declare_flags(CLI::App& app) {
         value("--iters", "N", "Iterations for each size (default: what fits in --time)");
     value("--time", "MS", "Milliseconds to measure each size (default: 100)")->excludes(iterations);
     value("--window", "N",
-          "Operations in flight, or a scatter's segments (default: 4096, fewer for large sizes)");
+          "Operations in flight, or a scatter's segments (default: 4096, fewer for large sizes; 1 "
+          "for allreduce)");
+    value("--ranks", "N",
+          "In allreduce, the processes that take part (default: 2). All but the first are remote "
+          "sides");
+    value("--type", "TYPE", "In allreduce, one of " + type_names() + " (default: float)");
+    value("--reduce", "OP", "In allreduce, one of " + reduction_names() + " (default: sum)");
     value("--posted", "N", "In a tag test, keep so many other receives posted on each side");
     value("--unexpected", "N",
           "In a tag test, keep so many other messages unreceived on each side");
-    value("--cpus", "A,B", "Pin the local and the remote side's measuring threads");
+    value("--cpus", "A,B",
+          "Pin the local and the remote side's measuring threads. More ranks take a list in turn");
     CLI::Option* listen = value(
         "--listen", "HOST:PORT",
         "Start no peer: be the remote side of one weft-perf that connects here. Both need the "
@@ -97,7 +105,7 @@ bool is_shared(const std::string& name) {
 
 std::optional<Flags> read_flags(int argc, const char* const* argv,
                                 std::span<const TestEntry> tests) {
-    CLI::App app("Measures Weft between two processes.", "weft-perf");
+    CLI::App app("Measures Weft between processes.", "weft-perf");
     app.get_formatter()->column_width(help_column);
     app.footer(help_footer(tests));
     declare_flags(app);
@@ -121,7 +129,7 @@ Plan make_plan(const Flags& flags, const char* default_sizes) {
         return flags.contains(name) ? flags.at(name) : otherwise;
     };
     const auto number = [&](const char* name, std::uint64_t least, std::uint64_t most) {
-        return flags.contains(name) ? parse_number(flags.at(name), name, least, most) : 0;
+        return flags.contains(name) ? tool::parse_number(flags.at(name), name, least, most) : 0;
     };
     Plan plan;
     plan.test = text("TEST", "");
@@ -139,10 +147,16 @@ Plan make_plan(const Flags& flags, const char* default_sizes) {
     plan.polled = flags.contains("--polled");
     plan.verify = flags.contains("--verify");
     plan.json = flags.contains("--json");
+    plan.type = parse_type(text("--type", "float"));
+    plan.reduction = parse_reduction(text("--reduce", "sum"));
+    plan.ranks = tool::parse_number(text("--ranks", plan.same_process ? "1" : "2"), "--ranks", 1,
+                                    tool::most_ranks);
+    const bool meets = flags.contains("--listen") || flags.contains("--connect");
+    if (meets && plan.ranks != 2) {
+        throw tool::UsageError("--listen and --connect make two ranks, not " + flags.at("--ranks"));
+    }
     if (flags.contains("--cpus")) {
-        const bool starts_peer =
-            !plan.same_process && !flags.contains("--listen") && !flags.contains("--connect");
-        plan.cpus = parse_cpus(flags.at("--cpus"), starts_peer ? 2 : 1);
+        plan.cpus = parse_cpus(flags.at("--cpus"), meets ? 1 : plan.ranks);
     }
     return plan;
 }

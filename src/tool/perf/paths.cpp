@@ -64,9 +64,9 @@ void add_name(std::string& list, const std::string& name) {
 void name_paths(Measurement& measurement, Rank& rank, weft_op op,
                 const std::vector<weft_counter>& before) {
     const Uses own = uses_since(before, rank.worker().counters());
-    const Uses theirs = rank.exchange(own);
     std::vector<Use> used;
     if (op == WEFT_OP_SEND || op == WEFT_OP_AM) {
+        const Uses theirs = rank.exchange(own);
         std::copy_if(own.begin(), own.end(), std::back_inserter(used), moves_a_rendezvous);
         std::copy_if(theirs.begin(), theirs.end(), std::back_inserter(used), moves_a_rendezvous);
     }

@@ -6,7 +6,7 @@
 
 namespace weft::perf {
 
-/// Fills in the paths that `op` has taken since the counters were `before`. Both ranks call it.
+/// Fills in the paths that `op` has taken since the counters were `before`. All ranks call it.
 void name_paths(Measurement& measurement, Rank& rank, weft_op op,
                 const std::vector<weft_counter>& before);
 

@@ -15,13 +15,6 @@ using Word = std::uint64_t;
 /// Every kind of memory is read and written through a host buffer of this size.
 constexpr std::uint64_t chunk_size = 2 << 20;
 
-constexpr Word scramble(Word value) {
-    value *= 0x9e3779b97f4a7c15;
-    value ^= value >> 29;
-    value *= 0xd6e8feb86659fd93;
-    return value ^ (value >> 32);
-}
-
 /// The pattern from `position` on, which is a multiple of a word.
 void draw_pattern(Bytes bytes, std::uint64_t position, std::uint64_t seed) {
     const auto word_at = [&](std::size_t index) {
@@ -44,7 +37,7 @@ std::uint64_t slot_near(const Layout& layout, std::uint64_t position) {
 
 /// What the destination should hold from `position` on.
 void draw_destination(Bytes bytes, std::uint64_t position, const Layout& layout,
-                      std::uint64_t seed) {
+                      const Pattern& pattern) {
     std::fill(bytes.begin(), bytes.end(), poison);
     const std::uint64_t end = position + bytes.size();
     for (std::uint64_t slot = slot_near(layout, position); slot <= slot_near(layout, end); ++slot) {
@@ -52,8 +45,8 @@ void draw_destination(Bytes bytes, std::uint64_t position, const Layout& layout,
         const std::uint64_t from = std::max(start, position);
         const std::uint64_t to = std::min(start + layout.size(), end);
         if (from < to) {
-            draw_pattern(bytes.subspan(from - position, to - from),
-                         layout.offset(layout.source_of(slot)) + (from - start), seed);
+            pattern(bytes.subspan(from - position, to - from),
+                    layout.offset(layout.source_of(slot)) + (from - start));
         }
     }
 }
@@ -70,7 +63,7 @@ std::string describe(const Layout& layout, std::uint64_t position, std::byte fou
     const auto offset = static_cast<std::int64_t>(position - layout.offset(slot));
     const std::string place =
         "offset " + std::to_string(offset) + " of slot " + std::to_string(slot);
-    if (expected == poison) {
+    if (offset < 0 || static_cast<std::uint64_t>(offset) >= layout.size()) {
         return "the guard byte at " + place + " was overwritten with " + hexadecimal(found);
     }
     if (found == poison) {
@@ -85,12 +78,16 @@ std::uint64_t pattern_seed(std::uint64_t size, std::uint64_t round, Side source)
     return scramble(scramble(size) + 2 * round + source);
 }
 
+Pattern odd_bytes(std::uint64_t seed) {
+    return [seed](Bytes bytes, std::uint64_t position) { draw_pattern(bytes, position, seed); };
+}
+
 void write_pattern(const Context& context, const Buffer& source, std::uint64_t length,
-                   std::uint64_t seed) {
+                   const Pattern& pattern) {
     std::vector<std::byte> chunk(std::min(chunk_size, length));
     for (std::uint64_t position = 0; position < length; position += chunk_size) {
         chunk.resize(std::min(chunk_size, length - position));
-        draw_pattern(chunk, position, seed);
+        pattern(chunk, position);
         context.copy(source.data() + position, chunk.data(), chunk.size());
     }
 }
@@ -104,7 +101,7 @@ void write_poison(const Context& context, const Buffer& destination, std::uint64
 }
 
 std::optional<std::string> first_mismatch(const Context& context, const Buffer& destination,
-                                          const Layout& layout, std::uint64_t seed) {
+                                          const Layout& layout, const Pattern& pattern) {
     std::vector<std::byte> found;
     std::vector<std::byte> expected;
     for (std::uint64_t position = 0; position < layout.extent(); position += chunk_size) {
@@ -112,7 +109,7 @@ std::optional<std::string> first_mismatch(const Context& context, const Buffer& 
         found.resize(length);
         expected.resize(length);
         context.copy(found.data(), destination.data() + position, length);
-        draw_destination(expected, position, layout, seed);
+        draw_destination(expected, position, layout, pattern);
         if (std::memcmp(found.data(), expected.data(), length) != 0) {
             const auto [wrong, right] = std::mismatch(found.begin(), found.end(), expected.begin());
             const auto index = static_cast<std::uint64_t>(wrong - found.begin());

@@ -8,11 +8,11 @@
 #include <sched.h>
 
 #include <algorithm>
-#include <charconv>
 
 namespace weft::perf {
 namespace {
 
+using tool::parse_number;
 using tool::UsageError;
 
 /// Far more than any machine has, and small enough that a window of such slots cannot overflow.
@@ -44,23 +44,30 @@ Placement parse_placement(std::string_view text) {
     return placement;
 }
 
+/// The values of these enumerations count from 1, and have no name past the last.
+template <typename Value>
+std::string names(const char* (*name_of)(Value)) {
+    std::string list;
+    for (int value = 1; const char* name = name_of(static_cast<Value>(value)); ++value) {
+        list.append(list.empty() ? "" : ", ").append(name);
+    }
+    return list;
+}
+
+template <typename Value>
+Value parse_name(std::string_view text, const char* what, const char* (*name_of)(Value)) {
+    for (int value = 1; const char* name = name_of(static_cast<Value>(value)); ++value) {
+        if (tool::normalised(text) == name) {
+            return static_cast<Value>(value);
+        }
+    }
+    throw UsageError(quoted(text) + " is not " + what + " (choose from " + names(name_of) + ")");
+}
+
 } // namespace
 
 std::string Placement::name() const {
     return weft_memory_kind_name(kind) + (device == 0 ? "" : ':' + std::to_string(device));
-}
-
-std::uint64_t parse_number(std::string_view text, const std::string& what, std::uint64_t least,
-                           std::uint64_t most) {
-    const std::string word = tool::normalised(text);
-    std::uint64_t number = 0;
-    const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
-    if (error != std::errc{} || end != word.data() + word.size() || number < least ||
-        number > most) {
-        throw UsageError(what + " is a whole number from " + std::to_string(least) + " to " +
-                         std::to_string(most) + ", not " + quoted(text));
-    }
-    return number;
 }
 
 std::vector<std::uint64_t> parse_sizes(std::string_view text) {
@@ -96,10 +103,30 @@ std::vector<unsigned> parse_cpus(std::string_view text, std::size_t processes) {
     for (const std::string_view item : split(text, ',')) {
         cpus.push_back(static_cast<unsigned>(parse_number(item, "a CPU", 0, CPU_SETSIZE - 1)));
     }
-    if (cpus.size() < processes || cpus.size() > 2) {
+    if (processes > 2 && (cpus.size() < 2 || cpus.size() > processes)) {
+        throw UsageError("--cpus takes from 2 to " + std::to_string(processes) +
+                         " CPUs, which the ranks take in turn, not " + quoted(text));
+    }
+    if (processes <= 2 && (cpus.size() < processes || cpus.size() > 2)) {
         throw UsageError("--cpus takes one CPU for each side, such as 0,1, not " + quoted(text));
     }
-    return {cpus.front(), cpus.back()};
+    return cpus;
+}
+
+weft_datatype parse_type(std::string_view text) {
+    return parse_name(text, "a type", weft_datatype_name);
+}
+
+weft_reduction parse_reduction(std::string_view text) {
+    return parse_name(text, "a reduction", weft_reduction_name);
+}
+
+std::string type_names() {
+    return names(weft_datatype_name);
+}
+
+std::string reduction_names() {
+    return names(weft_reduction_name);
 }
 
 } // namespace weft::perf

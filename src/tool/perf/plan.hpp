@@ -12,6 +12,7 @@
 namespace weft::perf {
 
 /// The two sides of a test. The local one starts the operations, keeps the time and reports.
+/// In a group, rank 0 is the local side and every other rank a remote one.
 enum Side : std::size_t { local_side, remote_side };
 
 constexpr Side other(Side side) {
@@ -38,7 +39,10 @@ struct Plan {
     std::uint64_t iterations = 0;    ///< 0: as many as fit in `seconds`.
     double seconds = 0.1;
     std::uint64_t window = 0;   ///< 0: chosen for each size.
-    std::vector<unsigned> cpus; ///< By side; empty if nothing is pinned.
+    std::vector<unsigned> cpus; ///< By rank, round and round; empty if nothing is pinned.
+    std::size_t ranks = 2;      ///< The processes that take part.
+    weft_datatype type = WEFT_TYPE_FLOAT;
+    weft_reduction reduction = WEFT_REDUCE_SUM;
     /// Receives and messages that wait in each side's queues, and never match.
     std::uint64_t posted = 0;
     std::uint64_t unexpected = 0;
@@ -57,11 +61,14 @@ std::vector<std::uint64_t> parse_sizes(std::string_view text);
 /// "LOCAL,REMOTE", or one for both sides. Each is a kind, or "KIND:DEVICE".
 std::array<Placement, 2> parse_placements(std::string_view text);
 
-/// The CPU of each side. With only one of the `processes` here, one CPU may stand for both.
+/// The CPU of each side, or of the first ranks. With only one of the `processes` here, one CPU may
+/// stand for both sides.
 std::vector<unsigned> parse_cpus(std::string_view text, std::size_t processes);
 
-/// A whole number from `least` to `most`. `what` names it in the error.
-std::uint64_t parse_number(std::string_view text, const std::string& what, std::uint64_t least,
-                           std::uint64_t most);
+weft_datatype parse_type(std::string_view text);
+weft_reduction parse_reduction(std::string_view text);
+/// "int8, uint8, ..." and "sum, product, ..." for help texts.
+std::string type_names();
+std::string reduction_names();
 
 } // namespace weft::perf

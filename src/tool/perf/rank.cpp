@@ -38,33 +38,37 @@ void pin_this_thread(unsigned cpu) {
     }
 }
 
-/// The one CPU on which this thread may run, or -1 if it has several.
-int only_cpu() {
-    cpu_set_t cpus;
-    const bool one = sched_getaffinity(0, sizeof(cpus), &cpus) == 0 && CPU_COUNT(&cpus) == 1;
-    return one ? sched_getcpu() : -1;
-}
+/// Where a thread may run.
+struct Seat {
+    std::array<char, 40> boot_id{}; ///< The same for all processes that share the machine's CPUs.
+    cpu_set_t cpus{};
 
-/// The same for all processes that share the machine's CPUs.
-using BootId = std::array<char, 40>;
+    static Seat of_this_thread() {
+        Seat seat;
+        std::ifstream("/proc/sys/kernel/random/boot_id")
+            .read(seat.boot_id.data(), seat.boot_id.size());
+        sched_getaffinity(0, sizeof(seat.cpus), &seat.cpus);
+        return seat;
+    }
 
-BootId boot_id() {
-    BootId id{};
-    std::ifstream("/proc/sys/kernel/random/boot_id").read(id.data(), id.size());
-    return id;
-}
+    [[nodiscard]] bool lies_within(const Seat& other) const {
+        cpu_set_t common;
+        CPU_AND(&common, &cpus, &other.cpus);
+        return boot_id == other.boot_id && CPU_COUNT(&cpus) != 0 && CPU_EQUAL(&common, &cpus);
+    }
+};
 
 } // namespace
 
-Rank::Rank(const Plan& plan, const Context& context, Side side, SideChannel* channel,
+Rank::Rank(const Plan& plan, const Context& context, std::size_t index, SideChannels channels,
            Traffic traffic, std::size_t buffer_length)
-    : side_(side), channel_(channel), names_regions_(plan.register_local),
-      always_polls_(plan.polled), context_(context),
-      gpu_in_use_(touch_gpu(context_, plan, side, traffic)) {
+    : index_(index), ranks_(plan.ranks), channels_(channels), plays_both_(plan.same_process),
+      names_regions_(plan.register_local), always_polls_(plan.polled), context_(context),
+      gpu_in_use_(touch_gpu(context_, plan, side(), traffic)) {
     // After the threads of Weft and the driver have started, so that they stay free; before the
     // buffers are touched, so that they lie on this CPU's NUMA node.
     if (!plan.cpus.empty()) {
-        pin_this_thread(plan.cpus[side]);
+        pin_this_thread(plan.cpus[index % plan.cpus.size()]);
     }
     for (const Side each : {local_side, remote_side}) {
         if (plays(each)) {
@@ -73,7 +77,7 @@ Rank::Rank(const Plan& plan, const Context& context, Side side, SideChannel* cha
     }
     worker_ = Worker(context_,
                      traffic.from_kernels && plays(local_side) ? WEFT_WORKER_PROGRESS_THREAD : 0);
-    connect();
+    connect(traffic.in_group);
 }
 
 void Rank::allocate(const Plan& plan, Side side, Traffic traffic, std::size_t length) {
@@ -81,7 +85,7 @@ void Rank::allocate(const Plan& plan, Side side, Traffic traffic, std::size_t le
     Buffers& buffers = buffers_[side];
     if (traffic.sends[side]) {
         buffers.source = Buffer(context_, plan.memory[side], length);
-        write_pattern(context_, buffers.source, length, 0);
+        write_pattern(context_, buffers.source, length, odd_bytes(0));
     }
     if (traffic.sends[other(side)]) {
         buffers.destination = Buffer(context_, plan.memory[side], length);
@@ -101,19 +105,31 @@ void Rank::allocate(const Plan& plan, Side side, Traffic traffic, std::size_t le
     offer(buffers.destination, Traffic::Exposed::destinations);
 }
 
-void Rank::connect() {
+void Rank::connect(bool in_group) {
     struct Greeting {
         Address address;
         weft_key key;
-        std::int64_t only_cpu;
-        BootId boot;
+        Seat seat;
     };
-    const Greeting mine{worker_.address(), keys_[side_], only_cpu(), boot_id()};
-    const Greeting theirs = exchange(mine);
-    if (channel_ != nullptr) {
-        keys_[other(side_)] = theirs.key;
-        shares_cpu_ =
-            mine.only_cpu >= 0 && mine.only_cpu == theirs.only_cpu && mine.boot == theirs.boot;
+    const Greeting mine{worker_.address(), keys_[side()], Seat::of_this_thread()};
+    const std::vector<Greeting> all = share(mine);
+    std::vector<Address> addresses;
+    int rivals = 0;
+    for (const Greeting& each : all) {
+        addresses.push_back(each.address);
+        rivals += each.seat.lies_within(mine.seat) ? 1 : 0;
+    }
+    shares_cpu_ = rivals > CPU_COUNT(&mine.seat.cpus);
+
+    if (in_group) {
+        sleeps_ = shares_cpu_;
+        group_ = Group(worker_, addresses);
+        complete([&](const Options& options) { return group_.barrier(options); });
+        return;
+    }
+    const Greeting& theirs = all[ranks_ - 1 - index_];
+    if (!plays_both_) {
+        keys_[other(side())] = theirs.key;
     }
     ep_ = Ep(worker_, theirs.address);
 
@@ -144,8 +160,8 @@ void Rank::check_operations() const {
 
 void Rank::check_health() const {
     check_operations();
-    if (channel_ != nullptr) {
-        channel_->check_peer();
+    for (SideChannel* channel : channels_) {
+        channel->check_peer();
     }
 }
 
@@ -154,27 +170,44 @@ void Rank::pause() const {
     sched_yield(); // What is waited for may need this very CPU.
 }
 
-void Rank::exchange_bytes(void* data, std::size_t length) {
-    if (channel_ == nullptr) {
-        return;
+std::string Rank::share_bytes(const std::string& own) {
+    // Two ranks send at the same time, so that neither leaves before the other.
+    if (ranks_ == 2) {
+        channels_.front()->send(own);
+        const std::string theirs = receive(*channels_.front(), own.size());
+        return index_ == 0 ? own + theirs : theirs + own;
     }
-    channel_->send({static_cast<const char*>(data), length});
-    serve_until_message();
-    const std::string answer = channel_->receive();
-    if (answer.size() != length) {
+    if (index_ != 0) {
+        channels_.front()->send(own);
+        return receive(*channels_.front(), ranks_ * own.size());
+    }
+    std::string all = own;
+    for (SideChannel* channel : channels_) {
+        all += receive(*channel, own.size());
+    }
+    for (SideChannel* channel : channels_) {
+        channel->send(all);
+    }
+    return all;
+}
+
+std::string Rank::receive(SideChannel& channel, std::size_t length) {
+    serve_until_message(channel);
+    std::string message = channel.receive();
+    if (message.size() != length) {
         throw PeerFailure("the peer process is out of step with this one");
     }
-    answer.copy(static_cast<char*>(data), length);
+    return message;
 }
 
 // This is where the target of a test spends its time. On a path that needs its help it polls
 // without a break. On a direct one it finds no work and sleeps, which leaves its core to others.
-void Rank::serve_until_message() {
+void Rank::serve_until_message(SideChannel& channel) {
     using Clock = std::chrono::steady_clock;
     const unsigned polls_between_looks = shares_cpu_ ? 1 : polls_between_pauses;
-    std::array<pollfd, 2> watched{{{worker_.fd(), POLLIN, 0}, {channel_->fd(), POLLIN, 0}}};
+    std::array<pollfd, 2> watched{{{worker_.fd(), POLLIN, 0}, {channel.fd(), POLLIN, 0}}};
     Clock::time_point last_work = Clock::now();
-    while (!channel_->readable()) {
+    while (!channel.readable()) {
         std::size_t work = 0;
         for (unsigned polls = 0; polls < polls_between_looks; ++polls) {
             work += worker_.progress();
@@ -183,8 +216,12 @@ void Rank::serve_until_message() {
             last_work = Clock::now();
         } else if (!shares_cpu_ && (always_polls_ || Clock::now() - last_work < wakeful_time)) {
             sched_yield();
-        } else if (worker_.arm() && channel_->arm()) {
-            poll(watched.data(), watched.size(), -1);
+        } else if (worker_.arm() && channel.arm()) {
+            // The rank that is awaited may itself be waiting for a third, which has gone.
+            if (poll(watched.data(), watched.size(),
+                     channels_.size() > 1 ? longest_sleep_ms : -1) == 0) {
+                check_health();
+            }
         } else {
             check_operations(); // An unread entry would keep the worker from arming for good.
             sched_yield();

@@ -1,12 +1,13 @@
-// One process's part in a run: its worker, buffers and endpoint, and its ways of waiting.
+// One process's part in a run: its worker, buffers, endpoint or group, and its ways of waiting.
 #pragma once
 
 #include "perf/buffer.hpp"
 #include "perf/plan.hpp"
 #include "perf/side_channel.hpp"
 
-#include <weft/weft.hpp>
+#include <weft/collective.hpp>
 
+#include <cstring>
 #include <type_traits>
 
 namespace weft::perf {
@@ -19,6 +20,8 @@ struct Traffic {
     Exposed exposed = Exposed::nothing; ///< What the other side reaches by key.
     /// The local side's kernels start the operations, and the remote side is a host's thread.
     bool from_kernels = false;
+    /// The ranks form a group, and have no endpoint.
+    bool in_group = false;
 };
 
 struct Buffers {
@@ -28,15 +31,18 @@ struct Buffers {
 
 class Rank {
 public:
-    /// Returns once the endpoint is connected and knows the keys. Without a channel, this rank
-    /// plays both sides and its endpoint leads to its own worker.
-    Rank(const Plan& plan, const Context& context, Side side, SideChannel* channel, Traffic traffic,
-         std::size_t buffer_length);
+    /// Returns once the group has met, or the endpoint is connected and knows the keys. With
+    /// --same-process, this rank plays both sides and its endpoint leads to its own worker.
+    Rank(const Plan& plan, const Context& context, std::size_t index, SideChannels channels,
+         Traffic traffic, std::size_t buffer_length);
 
-    [[nodiscard]] bool plays(Side side) const { return channel_ == nullptr || side == side_; }
+    [[nodiscard]] std::size_t index() const { return index_; }
+    [[nodiscard]] Side side() const { return index_ == 0 ? local_side : remote_side; }
+    [[nodiscard]] bool plays(Side side) const { return plays_both_ || side == this->side(); }
     [[nodiscard]] const Context& context() const { return context_; }
     [[nodiscard]] const Worker& worker() const { return worker_; }
     [[nodiscard]] const Ep& ep() const { return ep_; }
+    [[nodiscard]] const Group& group() const { return group_; }
 
     /// Empty for a side that this rank does not play.
     [[nodiscard]] const Buffers& buffers(Side side) const { return buffers_[side]; }
@@ -49,11 +55,11 @@ public:
     /// For a message that needed no operation to arrive.
     void count_arrival() { ++completed_; }
 
-    /// Drives the worker until `done()`. Throws if an operation fails or the peer goes.
+    /// Drives the worker until `done()`. Throws if an operation fails or a peer goes.
     template <typename Done>
     void wait_until(Done done) {
         for (unsigned polls = 1; !done(); ++polls) {
-            const bool idle = worker_.progress() == 0;
+            const bool idle = (sleeps_ ? worker_.wait(longest_sleep_ms) : worker_.progress()) == 0;
             if (polls % polls_between_pauses == 0 || (idle && shares_cpu_)) [[unlikely]] {
                 pause();
             }
@@ -74,27 +80,36 @@ public:
         complete([&](const Options& options) { return ep_.flush(options); });
     }
 
-    /// Throws if an operation has failed or the peer has gone. It costs a system call.
+    /// Throws if an operation has failed or a peer has gone. It costs a system call for each.
     void check_health() const;
 
-    /// Waits for the other rank to come here too, and returns its value. The worker keeps going.
+    /// Waits for all ranks to come here, and returns their values by rank. The worker keeps going.
     template <typename Plain>
-    Plain exchange(Plain value) {
+    std::vector<Plain> share(const Plain& value) {
         static_assert(std::is_trivially_copyable_v<Plain>);
-        exchange_bytes(&value, sizeof(value));
-        return value;
+        const std::string bytes =
+            share_bytes({reinterpret_cast<const char*>(&value), sizeof(value)});
+        std::vector<Plain> values(ranks_);
+        std::memcpy(static_cast<void*>(values.data()), bytes.data(), bytes.size());
+        return values;
     }
-    void barrier() { exchange('b'); }
-    /// The local side's value, on both sides.
+    /// The other side's value, in a test between two.
     template <typename Plain>
-    Plain agree(Plain value) {
-        const Plain theirs = exchange(value);
-        return side_ == local_side ? value : theirs;
+    Plain exchange(const Plain& value) {
+        return share(value)[ranks_ - 1 - index_];
+    }
+    void barrier() { share('b'); }
+    /// The local side's value, on all ranks.
+    template <typename Plain>
+    Plain agree(const Plain& value) {
+        return share(value).front();
     }
 
 private:
     /// Some tens of microseconds: rare enough that a pause does not show in a latency.
     static constexpr unsigned polls_between_pauses = 8192;
+    /// How soon a sleeping rank notices that a channel has closed.
+    static constexpr int longest_sleep_ms = 100;
 
     /// A progress thread may be counting.
     static std::uint64_t read(const std::uint64_t& counter) {
@@ -102,17 +117,22 @@ private:
     }
 
     void allocate(const Plan& plan, Side side, Traffic traffic, std::size_t length);
-    void connect();
+    void connect(bool in_group);
     void check_operations() const;
     void pause() const;
-    void exchange_bytes(void* data, std::size_t length);
-    void serve_until_message();
+    std::string share_bytes(const std::string& own);
+    std::string receive(SideChannel& channel, std::size_t length);
+    void serve_until_message(SideChannel& channel);
 
-    Side side_;
-    SideChannel* channel_;
+    std::size_t index_;
+    std::size_t ranks_;
+    SideChannels channels_;
+    bool plays_both_;
     bool names_regions_;
     bool always_polls_;
     bool shares_cpu_ = false;
+    /// A member of a group waits for messages alone, which wake it. A put would not.
+    bool sleeps_ = false;
     std::uint64_t completed_ = 0;
     std::uint64_t uncounted_ = 0;
     std::array<weft_key, 2> keys_{};
@@ -123,6 +143,7 @@ private:
     std::array<Buffers, 2> buffers_;
     Worker worker_;
     Ep ep_;
+    Group group_;
 };
 
 } // namespace weft::perf

@@ -2,6 +2,8 @@
 
 #include "common/units.hpp"
 
+#include <weft/weft.h>
+
 #include <nlohmann/json.hpp>
 
 namespace weft::perf {
@@ -19,17 +21,28 @@ std::vector<tool::Column> columns(bool verify) {
     return all;
 }
 
+std::string describe_pair(const Plan& plan) {
+    return std::string(plan.same_process ? "one process" : "two processes") + "; local memory " +
+           plan.memory[local_side].name() + ", remote " + plan.memory[remote_side].name();
+}
+
+std::string describe_group(const Plan& plan) {
+    const std::string first = plan.memory[local_side].name();
+    const std::string others = plan.memory[remote_side].name();
+    return std::to_string(plan.ranks) + (plan.ranks == 1 ? " rank, " : " ranks, ") +
+           weft_datatype_name(plan.type) + ' ' + weft_reduction_name(plan.reduction) + "; memory " +
+           first + (first == others || plan.ranks == 1 ? "" : " on rank 0, else " + others);
+}
+
 } // namespace
 
-Report::Report(const Plan& plan, const std::string& timed)
-    : plan_(plan), table_(columns(plan.verify)) {
+Report::Report(const Plan& plan, const std::string& timed, bool in_group)
+    : plan_(plan), in_group_(in_group), table_(columns(plan.verify)) {
     if (plan.json) {
         return;
     }
-    std::printf("%s, %s; local memory %s, remote %s; latency is %s\n", plan.test.c_str(),
-                plan.same_process ? "one process" : "two processes",
-                plan.memory[local_side].name().c_str(), plan.memory[remote_side].name().c_str(),
-                timed.c_str());
+    std::printf("%s, %s; latency is %s\n", plan.test.c_str(),
+                (in_group ? describe_group(plan) : describe_pair(plan)).c_str(), timed.c_str());
     table_.print_header();
 }
 
@@ -51,16 +64,21 @@ void Report::add(const Measurement& measurement) const {
         table_.print_row(row);
         return;
     }
-    const nlohmann::ordered_json line{{"test", plan_.test},
-                                      {"size", measurement.size},
-                                      {"latency_us", latency_us},
-                                      {"bandwidth_gb_s", bandwidth_gb_s},
-                                      {"rate_m_s", rate / 1e6},
-                                      {"transport", measurement.transport},
-                                      {"protocol", measurement.protocol},
-                                      {"verified", plan_.verify},
-                                      {"window", measurement.window},
-                                      {"iterations", measurement.iterations}};
+    nlohmann::ordered_json line{{"test", plan_.test},
+                                {"size", measurement.size},
+                                {"latency_us", latency_us},
+                                {"bandwidth_gb_s", bandwidth_gb_s},
+                                {"rate_m_s", rate / 1e6},
+                                {"transport", measurement.transport},
+                                {"protocol", measurement.protocol},
+                                {"verified", plan_.verify},
+                                {"window", measurement.window},
+                                {"iterations", measurement.iterations}};
+    if (in_group_) {
+        line["ranks"] = plan_.ranks;
+        line["type"] = weft_datatype_name(plan_.type);
+        line["reduce"] = weft_reduction_name(plan_.reduction);
+    }
     std::puts(line.dump().c_str());
     std::fflush(stdout);
 }

@@ -22,12 +22,13 @@ struct Measurement {
 class Report {
 public:
     /// Prints the heading. `timed` says what the latency is the time of.
-    Report(const Plan& plan, const std::string& timed);
+    Report(const Plan& plan, const std::string& timed, bool in_group);
 
     void add(const Measurement& measurement) const;
 
 private:
     const Plan& plan_;
+    bool in_group_;
     tool::Table table_;
 };
 

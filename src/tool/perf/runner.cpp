@@ -18,10 +18,14 @@ bool uses_every_slot(Window meaning) {
     return meaning == Window::segments || meaning == Window::threads;
 }
 
+bool is_in_flight(Window meaning) {
+    return meaning == Window::in_flight || meaning == Window::batches;
+}
+
 /// By default a window is deep enough to hide a kernel launch behind small operations, and holds a
 /// bounded amount of memory.
 std::uint64_t window_for(const Plan& plan, Window meaning, std::uint64_t size) {
-    if (meaning == Window::none) {
+    if (meaning == Window::none || (meaning == Window::batches && plan.window == 0)) {
         return 1;
     }
     const std::uint64_t budget = (uses_every_slot(meaning) ? 128 : 64) * mebibyte;
@@ -31,13 +35,14 @@ std::uint64_t window_for(const Plan& plan, Window meaning, std::uint64_t size) {
             ? plan.window
             : std::clamp<std::uint64_t>(budget / std::max<std::uint64_t>(size, 1), least,
                                         meaning == Window::threads ? 1024 : 4096);
-    const bool limited = meaning == Window::in_flight && plan.iterations != 0;
+    const bool limited = is_in_flight(meaning) && plan.iterations != 0;
     return limited ? std::min(window, plan.iterations) : window;
 }
 
 Layout layout_for(const Plan& plan, Window meaning, std::uint64_t size) {
     const bool scattered = uses_every_slot(meaning);
-    return {size, scattered || plan.verify ? window_for(plan, meaning, size) : 1, scattered};
+    const bool apart = scattered || meaning == Window::batches || plan.verify;
+    return {size, apart ? window_for(plan, meaning, size) : 1, scattered};
 }
 
 /// Measures one size.
@@ -70,10 +75,13 @@ public:
 private:
     /// The iterations that fill the window once.
     [[nodiscard]] std::uint64_t one_pass() const {
-        return method_.window == Window::in_flight ? trial_.window : 1;
+        return is_in_flight(method_.window) ? trial_.window : 1;
     }
 
     [[nodiscard]] double transfers_per_iteration() const {
+        if (method_.traffic.in_group) {
+            return 1;
+        }
         const auto& sends = method_.traffic.sends;
         const std::uint64_t directions = sends[local_side] && sends[remote_side] ? 2 : 1;
         const std::uint64_t segments = uses_every_slot(method_.window) ? trial_.window : 1;
@@ -95,7 +103,7 @@ private:
         }
     }
 
-    /// Returns the local side's seconds, on both ranks.
+    /// Returns the local side's seconds, on all ranks.
     double timed_run(std::uint64_t iterations) {
         test_->ready();
         rank_.barrier();
@@ -117,7 +125,7 @@ private:
         for (const Side side : {local_side, remote_side}) {
             check_side(side, round);
         }
-        rank_.barrier(); // A row is printed only if both sides found it right.
+        rank_.barrier(); // A row is printed only if all ranks found it right.
         return seconds;
     }
 
@@ -126,7 +134,7 @@ private:
         const Buffers& buffers = rank_.buffers(side);
         if (buffers.source) {
             write_pattern(rank_.context(), buffers.source, layout.extent(),
-                          pattern_seed(layout.size(), round, side));
+                          test_->source_pattern(trial_, side, round));
         }
         if (buffers.destination) {
             write_poison(rank_.context(), buffers.destination, layout.extent());
@@ -154,21 +162,21 @@ private:
 
 } // namespace
 
-void run_plan(const Plan& plan, const Method& method, const Context& context, Side side,
-              SideChannel* channel) {
+void run_plan(const Plan& plan, const Method& method, const Context& context, std::size_t index,
+              SideChannels channels) {
     std::uint64_t buffer_length = 0;
     for (const std::uint64_t size : plan.sizes) {
         buffer_length = std::max(buffer_length, layout_for(plan, method.window, size).extent());
     }
-    Rank rank(plan, context, side, channel, method.traffic, buffer_length);
+    Rank rank(plan, context, index, channels, method.traffic, buffer_length);
     if (method.set_up != nullptr) {
         method.set_up(plan, rank);
     }
     rank.barrier();
 
     std::optional<Report> report;
-    if (side == local_side) {
-        report.emplace(plan, method.timed);
+    if (index == 0) {
+        report.emplace(plan, method.timed, method.traffic.in_group);
     }
     for (const std::uint64_t size : plan.sizes) {
         const Measurement measurement = RowRunner(plan, method, rank, size).measure();
@@ -176,7 +184,7 @@ void run_plan(const Plan& plan, const Method& method, const Context& context, Si
             report->add(measurement);
         }
     }
-    rank.barrier(); // Or one rank's leaving could look like a death to the other.
+    rank.barrier(); // Or one rank's leaving could look like a death to another.
 }
 
 } // namespace weft::perf

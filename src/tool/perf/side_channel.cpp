@@ -1,7 +1,5 @@
 #include "perf/side_channel.hpp"
 
-#include <poll.h>
-
 namespace weft::perf {
 namespace {
 
@@ -22,10 +20,10 @@ void SideChannel::send(const std::string& message) {
 std::string SideChannel::receive() {
     const std::string text = receive_text();
     if (text.starts_with(failure_mark)) {
-        throw PeerFailure("in the peer process: " + text.substr(1));
+        throw PeerFailure("in " + peer_ + ": " + text.substr(1));
     }
     if (!text.starts_with(message_mark)) {
-        throw PeerFailure("the peer process sent something that makes no sense");
+        throw PeerFailure(peer_ + " sent something that makes no sense");
     }
     return text.substr(1);
 }
@@ -45,11 +43,6 @@ void SideChannel::read_last_words() {
     for (;;) {
         static_cast<void>(receive());
     }
-}
-
-bool SocketChannel::closes_within(int timeout_ms) {
-    pollfd watched{fd(), POLLRDHUP, 0};
-    return poll(&watched, 1, timeout_ms) > 0;
 }
 
 } // namespace weft::perf

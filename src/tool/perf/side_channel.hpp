@@ -1,9 +1,11 @@
-// How the two processes of a test keep in step, apart from the worker that is measured.
+// How the processes of a test keep in step, apart from the worker that is measured.
 #pragma once
 
 #include "common/peer.hpp"
 
+#include <span>
 #include <string>
+#include <utility>
 
 namespace weft::perf {
 
@@ -17,6 +19,8 @@ public:
 /// went.
 class SideChannel {
 public:
+    /// `peer` names the other end in errors.
+    explicit SideChannel(std::string peer = "the peer process") : peer_(std::move(peer)) {}
     virtual ~SideChannel() = default;
 
     void send(const std::string& message);
@@ -41,12 +45,19 @@ private:
     virtual bool closes_within(int timeout_ms) = 0;
 
     [[noreturn]] void read_last_words();
+
+    std::string peer_;
 };
 
-/// Between weft-perf and the peer that it started.
+/// Rank 0 has a channel to each other rank, in their order. Those have one, to rank 0.
+using SideChannels = std::span<SideChannel* const>;
+
+/// Between weft-perf and a peer that it started.
 class SocketChannel final : public SideChannel {
 public:
     explicit SocketChannel(const tool::Channel& socket) : socket_(socket) {}
+    SocketChannel(const tool::Channel& socket, std::string peer)
+        : SideChannel(std::move(peer)), socket_(socket) {}
 
     [[nodiscard]] bool readable() override { return socket_.readable(); }
     [[nodiscard]] int fd() const override { return socket_.fd(); }
@@ -54,7 +65,7 @@ public:
 private:
     void send_text(const std::string& text) override { socket_.send_text(text); }
     std::string receive_text() override { return socket_.receive_text(); }
-    bool closes_within(int timeout_ms) override;
+    bool closes_within(int timeout_ms) override { return socket_.closed(timeout_ms); }
 
     const tool::Channel& socket_;
 };

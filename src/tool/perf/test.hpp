@@ -21,27 +21,34 @@ struct Trial {
     std::uint64_t window;
 };
 
-/// Made anew for each size, on both ranks.
+/// Made anew for each size, on all ranks.
 class Test {
 public:
     virtual ~Test() = default;
 
-    /// Called before each run, outside the clock. No rank runs until both have returned.
+    /// Called before each run, outside the clock. No rank runs until all have returned.
     virtual void ready() {}
 
-    /// The local side's call is what is timed. Once both ranks have returned, the destinations hold
+    /// The local side's call is what is timed. Once all ranks have returned, the destinations hold
     /// the data. A side with nothing to do returns at once, and its worker is polled for it.
     virtual void run(std::uint64_t iterations) = 0;
 
     /// May correct what the worker's counters say of the path.
     virtual void name_path(Measurement& /*measurement*/) const {}
 
+    /// For --verify, before a run: what the source of a side that this rank plays is to hold.
+    [[nodiscard]] virtual Pattern source_pattern(const Trial& trial, Side side,
+                                                 std::uint64_t round) {
+        return odd_bytes(pattern_seed(trial.layout.size(), round, side));
+    }
+
     /// For --verify, after a run: what is wrong on a side that this rank plays. Before the run its
     /// destination was poisoned, and the other side's source got the pattern of `seed`.
     [[nodiscard]] virtual std::optional<std::string> mismatch(const Trial& trial, Side side,
                                                               std::uint64_t seed) const {
         const Buffer& destination = trial.rank.buffers(side).destination;
-        return destination ? first_mismatch(trial.rank.context(), destination, trial.layout, seed)
+        return destination ? first_mismatch(trial.rank.context(), destination, trial.layout,
+                                            odd_bytes(seed))
                            : std::nullopt;
     }
 };
@@ -50,6 +57,7 @@ public:
 enum class Window {
     none,      ///< One operation at a time.
     in_flight, ///< Iteration i uses slot i, round and round.
+    batches,   ///< The same, but each has its slot to itself; and by default there is one.
     segments,  ///< Each iteration uses every slot, in shuffled order.
     threads,   ///< The same, with a thread of a kernel for each slot.
 };
@@ -82,5 +90,6 @@ std::span<const TestEntry> rma_tests();
 std::span<const TestEntry> message_tests();
 std::span<const TestEntry> atomic_tests();
 std::span<const TestEntry> device_tests();
+std::span<const TestEntry> collective_tests();
 
 } // namespace weft::perf

@@ -31,6 +31,8 @@ module_libweft_cuda_la_SOURCES = \
 	src/transport/cuda_common/pointer.cpp src/transport/cuda_common/pointer.hpp \
 	src/transport/cuda_common/provider.cpp src/transport/cuda_common/provider.hpp \
 	src/transport/cuda_common/reaper.cpp src/transport/cuda_common/reaper.hpp \
+	src/transport/cuda_common/reduce_kernel.hpp \
+	src/transport/cuda_common/reducer.cpp src/transport/cuda_common/reducer.hpp \
 	src/transport/cuda_common/stager.cpp src/transport/cuda_common/stager.hpp \
 	src/transport/cuda_common/stream_kernel.hpp \
 	src/transport/cuda_common/survey.cpp src/transport/cuda_common/survey.hpp \
@@ -45,6 +47,7 @@ CLEANFILES += module/kernels.fatbin module/kernel_image.cpp
 module/kernels.fatbin: src/transport/cuda_common/kernels.cu \
 		src/transport/cuda_common/atomic_apply.hpp src/transport/cuda_common/atomic_step.hpp \
 		src/transport/cuda_common/copy_piece.hpp src/transport/cuda_common/stream_kernel.hpp \
+		src/transport/cuda_common/reduce_kernel.hpp src/base/arithmetic.hpp \
 		$(device_headers) config.status
 	$(AM_V_GEN)$(MKDIR_P) module && $(NVCC) -std=c++17 $(NVCCFLAGS) $(NVCC_GENCODE) -I$(srcdir)/src \
 		-I$(srcdir)/src/include -fatbin -o $@ $(srcdir)/src/transport/cuda_common/kernels.cu

@@ -17,7 +17,7 @@ CudaCopier::Queues::Queues(Gpu& gpu, const Settings& settings, const bool& engin
       to_gpu(gpu, settings, Route::to_gpu, engines_only),
       to_host(gpu, settings, Route::to_host, engines_only),
       within_gpu(gpu, settings, Route::within_gpu, engines_only),
-      atomics(gpu, settings, Route::atomics, engines_only) {}
+      atomics(gpu, settings, Route::atomics, engines_only), reducer(gpu) {}
 
 CudaCopier::Queues* CudaCopier::find_queues(int ordinal) {
     for (const auto& queues : queues_) {
@@ -111,6 +111,19 @@ Status CudaCopier::atomic(std::byte* word, MemoryInfo memory, const Atomic& atom
     return (*queues)->atomics.add(step, old_value, gate, completion);
 }
 
+bool CudaCopier::can_reduce(int device) {
+    const auto queues = open_queues(device);
+    return !engines_only_ && queues.ok() && (*queues)->reducer.is_possible();
+}
+
+Status CudaCopier::reduce(const Reduction& reduction, int device, Completion& completion) {
+    const auto queues = open_queues(device);
+    WEFT_TRY(queues.status());
+    busy_ = true;
+    nap_ = {};
+    return (*queues)->reducer.add(reduction, completion);
+}
+
 Status CudaCopier::follow(Marker marker, void* handle, Completion& completion) {
     busy_ = true;
     nap_ = {};
@@ -132,13 +145,14 @@ unsigned CudaCopier::progress() {
             done += lane->idle() ? 0 : lane->progress(thorough);
         }
         done += queues.stager.idle() ? 0 : queues.stager.progress();
+        done += queues.reducer.idle() ? 0 : queues.reducer.progress(thorough);
     }
     if (done != 0) {
         nap_ = {};
     }
     busy_ = !follower_.idle() || std::any_of(queues_.begin(), queues_.end(), [](const auto& each) {
         return !each->stager.idle() || !each->to_gpu.idle() || !each->to_host.idle() ||
-               !each->within_gpu.idle() || !each->atomics.idle();
+               !each->within_gpu.idle() || !each->atomics.idle() || !each->reducer.idle();
     });
     return done;
 }
@@ -149,7 +163,7 @@ Duration CudaCopier::arm() {
     }
     for (const auto& queues : queues_) {
         if (queues->stager.ready() || queues->to_gpu.ready() || queues->to_host.ready() ||
-            queues->within_gpu.ready() || queues->atomics.ready()) {
+            queues->within_gpu.ready() || queues->atomics.ready() || queues->reducer.ready()) {
             return Duration::zero();
         }
     }

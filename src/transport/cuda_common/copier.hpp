@@ -3,6 +3,7 @@
 
 #include "transport/cuda_common/follower.hpp"
 #include "transport/cuda_common/lane.hpp"
+#include "transport/cuda_common/reducer.hpp"
 #include "transport/cuda_common/stager.hpp"
 
 #include <memory>
@@ -38,6 +39,8 @@ public:
     Status copy(const Copy& copy, Completion& completion) override;
     Status atomic(std::byte* word, MemoryInfo memory, const Atomic& atomic,
                   std::uint64_t* old_value, Gate* gate, Completion& completion) override;
+    bool can_reduce(int device) override;
+    Status reduce(const Reduction& reduction, int device, Completion& completion) override;
     Status follow(Marker marker, void* handle, Completion& completion) override;
     void keep_to_engines(bool on) override { engines_only_ = on; }
     unsigned progress() override;
@@ -60,6 +63,7 @@ private:
         Lane to_host;
         Lane within_gpu;
         Lane atomics;
+        Reducer reducer;
     };
 
     Queues* find_queues(int ordinal);

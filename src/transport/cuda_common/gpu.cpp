@@ -2,6 +2,7 @@
 
 #include "transport/cuda_common/atomic_step.hpp"
 #include "transport/cuda_common/copy_piece.hpp"
+#include "transport/cuda_common/reduce_kernel.hpp"
 #include "transport/cuda_common/stream_kernel.hpp"
 
 #include <algorithm>
@@ -131,7 +132,8 @@ Status Gpu::load_kernels() {
     Kernels found;
     for (const auto& [kernel, name] :
          {std::pair(&found.copy, copy_kernel_name), std::pair(&found.atomics, atomic_kernel_name),
-          std::pair(&found.stream_operation, stream_kernel_name)}) {
+          std::pair(&found.stream_operation, stream_kernel_name),
+          std::pair(&found.reduce, reduce_kernel_name)}) {
         WEFT_TRY(check(driver.cuModuleGetFunction(kernel, module, name), action));
         // Asking about the code makes a lazy driver load it now, rather than in the first launch.
         int registers = 0;

@@ -49,6 +49,7 @@ public:
         CUfunction copy = nullptr;
         CUfunction atomics = nullptr;
         CUfunction stream_operation = nullptr;
+        CUfunction reduce = nullptr;
     };
 
     /// All are null if they cannot run here. The first call loads them, for which the driver waits

@@ -1,7 +1,8 @@
 // The kernels that do many copies, or many atomics, in one launch, from lists in pinned host
-// memory; and the one that does a channel's operation in stream order.
+// memory; the one that does a channel's operation in stream order; and the one that reduces.
 #include "transport/cuda_common/atomic_apply.hpp"
 #include "transport/cuda_common/copy_piece.hpp"
+#include "transport/cuda_common/reduce_kernel.hpp"
 #include "transport/cuda_common/stream_kernel.hpp"
 
 using namespace weft::cuda;
@@ -45,4 +46,8 @@ extern "C" __global__ void __launch_bounds__(atomic_kernel_threads)
 extern "C" __global__ void __launch_bounds__(stream_kernel_threads)
     weft_stream_operation(weft::StreamOperation operation) {
     run_stream_operation(operation, weft::device::Block(), blockIdx.x, gridDim.x);
+}
+
+extern "C" __global__ void __launch_bounds__(reduce_kernel_threads) weft_reduce(ReduceStep step) {
+    reduce_share(step, blockIdx.x * blockDim.x + threadIdx.x, gridDim.x * blockDim.x);
 }

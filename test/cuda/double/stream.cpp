@@ -4,6 +4,7 @@
 #include "cuda/double/control.hpp"
 #include "cuda/double/state.hpp"
 #include "transport/cuda_common/copy_piece.hpp"
+#include "transport/cuda_common/reduce_kernel.hpp"
 #include "transport/cuda_common/stream_kernel.hpp"
 #include "transport/cuda_common/thread.hpp"
 
@@ -258,6 +259,30 @@ bool run_stream_kernel(weft::StreamOperation operation, unsigned blocks, CUconte
     return true;
 }
 
+/// Three threads stand for the grid.
+bool run_reduce_kernel(weft::cuda::ReduceStep step, CUcontext context) {
+    std::size_t length = 0;
+    weft::arithmetic::with_combine(step.type, step.op, [&]<typename Combine>(Combine) {
+        length = step.count * sizeof(typename Combine::Stored);
+    });
+    const std::shared_lock lock(state().mutex);
+    const auto reach = [&](const void* address) {
+        return resolve(reinterpret_cast<CUdeviceptr>(address), length, context, Access::kernel);
+    };
+    step = {reach(step.to), reach(step.left), reach(step.right), step.count, step.type, step.op};
+    if (step.to == nullptr || step.left == nullptr || step.right == nullptr) {
+        return false;
+    }
+    for (unsigned thread = 3; thread-- > 0;) {
+        weft::cuda::reduce_share(step, thread, 3);
+    }
+    return true;
+}
+
+CUfunction reduce_kernel_in(CUcontext context) {
+    return reinterpret_cast<CUfunction>(&context->fault);
+}
+
 CUfunction stream_kernel_in(CUcontext context) {
     return reinterpret_cast<CUfunction>(&context->peers);
 }
@@ -491,6 +516,8 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
         *function = atomic_kernel_in(context);
     } else if (std::strcmp(name, weft::cuda::stream_kernel_name) == 0) {
         *function = stream_kernel_in(context);
+    } else if (std::strcmp(name, weft::cuda::reduce_kernel_name) == 0) {
+        *function = reduce_kernel_in(context);
     } else {
         return CUDA_ERROR_NOT_FOUND;
     }
@@ -514,6 +541,11 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned /*grid_y*
         const auto operation = *static_cast<const weft::StreamOperation*>(arguments[0]);
         DOUBLE_REQUIRE(blocks != 0 && threads <= weft::cuda::stream_kernel_threads);
         return enqueue(stream, [=] { return run_stream_kernel(operation, blocks, context); });
+    }
+    if (function == reduce_kernel_in(context)) {
+        const auto step = *static_cast<const weft::cuda::ReduceStep*>(arguments[0]);
+        DOUBLE_REQUIRE(blocks != 0 && threads == weft::cuda::reduce_kernel_threads);
+        return enqueue(stream, [=] { return run_reduce_kernel(step, context); });
     }
     CUdeviceptr list = 0;
     std::memcpy(&list, arguments[0], sizeof list);
