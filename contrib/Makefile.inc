@@ -10,6 +10,7 @@ EXTRA_DIST += \
 	%D%/lint \
 	%D%/put-instructions \
 	%D%/raw/mpi.c \
+	%D%/raw/nccl.py \
 	%D%/rdma-vm \
 	%D%/rdma-vm-init \
 	%D%/two-nodes \

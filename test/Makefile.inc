@@ -34,6 +34,8 @@ include test/adapter/Makefile.inc
 include test/topology/Makefile.inc
 include test/cuda/Makefile.inc
 include test/device/Makefile.inc
+include test/collective/Makefile.inc
+include test/nccl/Makefile.inc
 include test/verbs/Makefile.inc
 include test/ofi/Makefile.inc
 include test/provider/Makefile.inc

@@ -44,6 +44,11 @@ provider_is_found() {
     contains "$variables" "FI_PROVIDER_PATH=$(realpath "$lib")/libfabric "
 }
 
+plugin_exports_its_tables() {
+    equal "$(exported "$lib/libnccl-net-weft.so" | xargs)" "ncclCollNetPlugin_v10 ncclNetPlugin_v10"
+    contains "$(env -u LD_LIBRARY_PATH ldd "$lib/libnccl-net-weft.so")" "libweft.so.0 => /"
+}
+
 exported() { nm -D --defined-only --with-symbol-versions "$1" | awk '$2 != "A" { print $3 }'; }
 
 exports_are_the_api() {
@@ -176,6 +181,7 @@ check "make install lays down the library, every header and weft.pc" layout
 check "the installed tools run" tools_run
 check "libweft exports the declared calls, each with a version, and nothing else" exports_are_the_api
 check "the provider exports one symbol, and weft-mpirun finds it" provider_is_found
+check "the NCCL plug-in exports its two tables, and finds libweft" plugin_exports_its_tables
 check "libweft needs nothing of CUDA" no_cuda_in_libweft
 check "modules load from the library's own folder" modules_load_from_the_prefix
 check "each C header compiles alone as C99" headers_stand_alone '*.h' c c99 "${cc[@]}"
