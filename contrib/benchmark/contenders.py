@@ -72,7 +72,7 @@ class Weft(Contender):
     name = WEFT
 
     def takes_part(self, row: Row) -> bool:
-        return not row.through_mpi
+        return not (row.through_mpi or row.through_nccl)
 
     def measure(self, row: Row) -> Sample:
         if row.needs_gpu and self._why_no_gpu:

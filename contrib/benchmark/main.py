@@ -13,7 +13,8 @@ from pathlib import Path
 from . import machine, network
 from .contenders import Contender, Raw, Setup, Ucx, Unavailable, Weft, WeftWithOne
 from .model import WEFT, Outcome, Row
-from .mpi import MpiOnUcx, MpiOnWeft, OpenMpi
+from .mpi import MpiOnItsOwn, MpiOnUcx, MpiOnWeft, OpenMpi
+from .nccl import NcclOnItsOwn, NcclOnWeft
 from .process import Failure
 from .report import Table, as_json, target_text
 from .rows import ROWS
@@ -98,7 +99,8 @@ def main() -> int:
     setup = Setup(arguments.bin.resolve(), arguments.ucx, cpus, arguments.time, arguments.timeout)
     weft, ucx = Weft(setup), Ucx(setup)
     mpi = OpenMpi(setup)
-    contenders = (weft, ucx, Raw(setup), WeftWithOne(setup), MpiOnWeft(mpi), MpiOnUcx(mpi, ucx))
+    contenders = [weft, ucx, Raw(setup), WeftWithOne(setup), MpiOnWeft(mpi), MpiOnUcx(mpi, ucx)]
+    contenders += [MpiOnItsOwn(mpi), NcclOnWeft(setup), NcclOnItsOwn(setup)]
     try:
         setup.find("weft-perf")
     except Unavailable as error:

@@ -7,6 +7,7 @@ from typing import Optional
 WEFT = "Weft"
 UCX = "UCX"
 RAW = "Raw"
+OWN = "Own"  # Open MPI or NCCL, on its own transports.
 ONE = "One"  # Weft again, with one entry in the queue that the row fills.
 
 
@@ -59,6 +60,7 @@ class Row:
     over_tcp: bool = False  # Otherwise each library takes its best path within the host.
     queue: Optional[tuple[str, int]] = None  # Which of weft-perf's queues to fill, and how far.
     through_mpi: bool = False  # Both libraries run beneath Open MPI, in contrib/raw/mpi.c.
+    through_nccl: bool = False  # In contrib/raw/nccl.py.
     ucx: Optional[UcxTest] = None
     raw: Optional[RawLoop] = None
 

@@ -1,4 +1,4 @@
-"""The MPI rows: one program under one Open MPI, which runs on Weft or on UCX."""
+"""The MPI rows: one program under one Open MPI, which runs on Weft, on UCX or on its own."""
 
 import shutil
 import tempfile
@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from .contenders import Contender, Setup, Ucx, Unavailable, json_field
-from .model import UCX, WEFT, Row, Sample
+from .model import OWN, UCX, WEFT, Row, Sample
 from .process import run
 
 SOURCE = Path(__file__).resolve().parents[1] / "raw" / "mpi.c"
@@ -26,7 +26,8 @@ class OpenMpi:
 
     @cached_property
     def version(self) -> str:
-        words = run([self.find("mpirun"), "--version"], self.setup.environment(), self.setup.timeout)
+        command = [self.find("mpirun"), "--version"]
+        words = run(command, self.setup.environment(), self.setup.timeout)
         if "Open MPI" not in words and "OpenRTE" not in words:
             raise Unavailable("the mpirun on PATH is not Open MPI's")
         return "Open MPI " + words.splitlines()[0].split()[-1]
@@ -83,3 +84,15 @@ class MpiOnUcx(OnOpenMpi):
         choice = {"pml": "ucx", "pml_ucx_tls": "any", "pml_ucx_devices": "any", "btl": "self"}
         flags = [word for item in choice.items() for word in ("--mca", *item)]
         return self.mpi.measure(row, [self.mpi.find("mpirun"), *flags], environment)
+
+
+class MpiOnItsOwn(OnOpenMpi):
+    name = OWN
+
+    def takes_part(self, row: Row) -> bool:
+        return row.target.of == OWN and not row.through_nccl
+
+    def measure(self, row: Row) -> Sample:
+        # Version 5 still knows its shared memory by this name.
+        flags = ["--mca", "pml", "ob1", "--mca", "btl", "self,vader"]
+        return self.mpi.measure(row, [self.mpi.find("mpirun"), *flags], self.setup.environment())

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Optional
 
-from .model import ONE, RAW, UCX, WEFT, Outcome, Row
+from .model import ONE, OWN, RAW, UCX, WEFT, Outcome, Row
 
 
 def three_digits(number: float) -> str:
@@ -46,7 +46,7 @@ class Table:
         def shown(number: Optional[float], unit: str) -> str:
             return "" if number is None else three_digits(number) + unit
 
-        names = (WEFT, UCX, ONE if row.queue else RAW)
+        names = (WEFT, UCX, next((name for name in (ONE, OWN) if name == row.target.of), RAW))
         figures = [shown(outcome.median(name), f" {row.metric.unit}") for name in names]
         told = notes(outcome)
         fresh = ["as above"] if told and told == self._last_notes else told

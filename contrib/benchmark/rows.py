@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from .model import BANDWIDTH, LATENCY, ONE, RATE, RAW, UCX, Metric, RawLoop, Row, Target, UcxTest
+from .model import BANDWIDTH, LATENCY, ONE, OWN, RATE, RAW, UCX
+from .model import Metric, RawLoop, Row, Target, UcxTest
 
 KIB = 1 << 10
 MIB = 1 << 20
@@ -42,6 +43,20 @@ def through_mpi(size: int, metric: Metric, of_ucx: float) -> Row:
     row = tagged("mpi", size, metric, of_ucx, ucx_iterations=0)
     title = row.title.replace("mpi tag", "MPI")
     return replace(row, name=row.name.replace("-tag", ""), title=title, through_mpi=True, ucx=None)
+
+
+def allreduce(name: str, size: int, of_own: float) -> Row:
+    """A sum of floats between two ranks, beside Open MPI's."""
+    return Row(
+        name=name,
+        title=f"allreduce, {size_text(size)}",
+        test="allreduce",
+        size=size,
+        window=1,
+        memory=HOST_TO_HOST,
+        metric=LATENCY,
+        target=Target(of_own, of=OWN),
+    )
 
 
 def tcp_stream(operation: str, ucx_test: str) -> Row:
@@ -159,6 +174,8 @@ ROWS = (
     tcp_stream("get", "ucp_get"),
     through_mpi(8, LATENCY, of_ucx=1.05),
     through_mpi(MIB, BANDWIDTH, of_ucx=1.5),
+    allreduce("allreduce-8", 8, of_own=1),
+    allreduce("allreduce-16m", 16 * MIB, of_own=0.769),  # 1.3 times as fast.
     matching("posted", "posted receives"),
     matching("unexpected", "unexpected messages"),
     *(
@@ -232,5 +249,11 @@ ROWS = (
         target=Target(0.9, of=RAW),
         weft_settings=kernel_settings("direct"),
         raw=RawLoop("weft-raw-cuda", "cuda-to-cuda"),
+    ),
+    replace(
+        allreduce("nccl-allreduce-64m", 64 * MIB, of_own=1),
+        title="NCCL's allreduce over tcp, 64 MiB",
+        memory=GPU_TO_GPU,
+        through_nccl=True,
     ),
 )

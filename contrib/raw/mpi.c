@@ -1,7 +1,7 @@
-/* The MPI rows of contrib/bench: a ping-pong or a stream between two ranks, on malloc memory. It is
- * plain MPI, so the same program measures Weft and its peer.
+/* The MPI rows of contrib/bench: a ping-pong, a stream or an allreduce between two ranks, on malloc
+ * memory. It is plain MPI, so the same program measures Weft and its peer.
  *
- * Usage: PROGRAM tag_lat|tag_bw SIZE WINDOW MILLISECONDS CPU CPU
+ * Usage: PROGRAM tag_lat|tag_bw|allreduce SIZE WINDOW MILLISECONDS CPU CPU
  */
 #define _GNU_SOURCE
 #include <mpi.h>
@@ -45,6 +45,17 @@ static void stream(void) {
     }
 }
 
+static void allreduce(void) {
+    MPI_Allreduce(out, in, size / (int)sizeof(float), MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+}
+
+static int is_wrong(void (*round)(void)) {
+    if (round != allreduce) {
+        return in[0] != 1 || memcmp(in, in + 1, (size_t)size - 1) != 0;
+    }
+    return *(float*)in != 3 || memcmp(in, in + sizeof(float), (size_t)size - sizeof(float)) != 0;
+}
+
 /* The first rank's seconds for one round. */
 static double time_rounds(void (*round)(void), long rounds) {
     MPI_Barrier(MPI_COMM_WORLD);
@@ -66,9 +77,11 @@ int main(int count, char** words) {
     MPI_Init(&count, &words);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     if (count != 7 || rank > 1) {
-        return fail("Usage, on two ranks: PROGRAM tag_lat|tag_bw SIZE WINDOW MILLISECONDS CPU CPU");
+        return fail("Usage, on two ranks: PROGRAM TEST SIZE WINDOW MILLISECONDS CPU CPU");
     }
-    void (*const round)(void) = strcmp(words[1], "tag_lat") == 0 ? ping_pong : stream;
+    void (*const round)(void) = strcmp(words[1], "tag_lat") == 0     ? ping_pong
+                                : strcmp(words[1], "allreduce") == 0 ? allreduce
+                                                                     : stream;
     size = atoi(words[2]);
     window = atoi(words[3]);
     const double wanted = atof(words[4]) / 1e3;
@@ -82,6 +95,9 @@ int main(int count, char** words) {
         return fail("cannot get the memory or the CPU");
     }
     memset(out, 1 + rank, (size_t)size);
+    for (size_t index = 0; round == allreduce && index < (size_t)size / sizeof(float); ++index) {
+        ((float*)out)[index] = (float)(1 + rank);
+    }
 
     /* The warm-up finds out how many rounds fill the time. */
     double seconds = time_rounds(round, 1);
@@ -89,11 +105,11 @@ int main(int count, char** words) {
         rounds *= 2;
     }
     seconds = time_rounds(round, 1 + (long)(wanted / seconds));
-    if (rank == 1 && (in[0] != 1 || memcmp(in, in + 1, (size_t)size - 1) != 0)) {
+    if (rank == 1 && is_wrong(round)) {
         return fail("the data is wrong");
     }
-    if (rank == 0 && round == ping_pong) {
-        printf("{\"latency_us\": %g}\n", seconds / 2 * 1e6);
+    if (rank == 0 && round != stream) {
+        printf("{\"latency_us\": %g}\n", seconds / (round == ping_pong ? 2 : 1) * 1e6);
     } else if (rank == 0) {
         printf("{\"bandwidth_gb_s\": %g}\n", (double)size * window / seconds / 1e9);
     }

@@ -112,6 +112,14 @@ runs_open_mpi_on_weft() {
     contains "$stdout" "UCX was skipped: ucx_info is not in nowhere"
 }
 
+compares_an_allreduce_with_open_mpis() {
+    need_tools
+    need_program mpicc.openmpi
+    exits_with 0 bench --bin "$TEST_BUILD_DIR" --time 1 --only allreduce-8
+    equal "$(report "*(len(rows[0]['samples'][name]) for name in ('Weft', 'Own'))")" "5 5"
+}
+
+check "it compares an allreduce with Open MPI's own" compares_an_allreduce_with_open_mpis
 check "it takes medians, converts UCX's units and turns the order" takes_medians_in_turning_order
 check "it keeps the tcp rows to tcp, on loopback" keeps_tcp_rows_to_tcp_on_loopback
 check "it keeps the kernel rows to their paths" keeps_kernel_rows_to_their_paths
