@@ -105,17 +105,30 @@ Status read_quantity(const SettingSpec& spec, const std::string& word, SettingVa
     return {};
 }
 
+/// Empty for a word that means neither yes nor no.
+std::optional<bool> truth_of(const std::string& word) {
+    if (is_among(word, "|y|yes|on|true|1|")) {
+        return true;
+    }
+    return is_among(word, "|n|no|off|false|0|") ? std::optional(false) : std::nullopt;
+}
+
 Status read_flag(const std::string& word, SettingValue& value) {
-    value.number = is_among(word, "|y|yes|on|true|1|") ? 1 : 0;
-    if (value.number == 0 && !is_among(word, "|n|no|off|false|0|")) {
+    const std::optional<bool> truth = truth_of(word);
+    if (!truth) {
         return expected("yes or no");
     }
+    value.number = *truth ? 1 : 0;
     return {};
 }
 
 Status read_choice(const SettingSpec& spec, const std::string& word, SettingValue& value) {
     const std::vector<std::string> choices = split(lower_case(spec.words), '|');
-    const auto found = std::find(choices.begin(), choices.end(), word);
+    // A choice such as "yes" or "off" may be spelled in every way that a flag may.
+    const std::optional<bool> truth = truth_of(word);
+    const auto found = std::ranges::find_if(choices, [&](const std::string& choice) {
+        return truth ? truth_of(choice) == truth : choice == word;
+    });
     if (found == choices.end()) {
         return expected("one of " + describe_setting_type(spec));
     }

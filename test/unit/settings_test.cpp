@@ -80,6 +80,9 @@ WEFT_TEST(settings_take_each_common_spelling) {
     check_reads(duration, {"90", "90s", "1.5m", "1.5 min", "90000MS", "0.025h"}, 90'000'000'000);
     check_reads(duration, {"500ns", "0.5us", ".5 usec"}, 500);
     check_reads(choice, {"SYS", " sys"}, 2);
+    constexpr SettingSpec wish{"WEFT_WISH", SettingType::choice, "auto", "", "auto|yes|no"};
+    check_reads(wish, {"yes", "Y", "on", "1"}, 1);
+    check_reads(wish, {"no", "n", "OFF", "0"}, 2);
     CHECK(parse_setting(size, " Auto ")->is_word);
 }
 
