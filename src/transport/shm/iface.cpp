@@ -101,7 +101,9 @@ bool ShmEndpoint::drain() {
 unsigned ShmEndpoint::receive() {
     unsigned count = 0;
     RingReader::Outcome outcome{};
-    while (count < burst && (outcome = reader_.read(*sink_)) == RingReader::Outcome::taken) {
+    // A look at the next slot would take its cache line from the writer, and delay the answer.
+    const unsigned most = spoke_last_ ? 1 : burst;
+    while (count < most && (outcome = reader_.read(*sink_)) == RingReader::Outcome::taken) {
         if (++count > 1) {
             reader_.fetch_ahead();
         }
