@@ -96,7 +96,9 @@ class Process:
         lines = (self._unread + b"\n" + self._errors.read()).decode(errors="replace").splitlines()
         # UCX logs to standard output, among its tables, and may follow with a backtrace.
         errors = [line for line in lines if "ERROR" in line or "Caught signal" in line]
-        words = errors[:3] or [line for line in lines if line.strip()][-3:]
+        # A launcher closes with a stock paragraph, after the line that has the cause.
+        said = [line for line in lines if line.strip("- ")]
+        words = errors[:3] or (said if len(said) <= 6 else [*said[:3], "...", *said[-3:]])
         return " / ".join(" ".join(line.split()) for line in words) or "it printed nothing"
 
 

@@ -1,5 +1,5 @@
 /* Two processes pass a counter back and forth in tagged messages, and time it. */
-#define _POSIX_C_SOURCE 200809L
+#define _POSIX_C_SOURCE 200809L /* NOLINT(bugprone-reserved-identifier): for clock_gettime */
 
 #include <weft/weft.h>
 

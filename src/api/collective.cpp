@@ -90,6 +90,7 @@ weft_status post_blocks(const char* call, weft_group* group, const Order& order,
 int read_number(const char* call, const weft_group* group, const std::uint32_t Circle::*number) {
     return enter_counting(call, [&](std::size_t& count) -> Status {
         WEFT_TRY(check(group));
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): check() refuses null
         count = static_cast<const Group*>(group)->*number;
         return {};
     });

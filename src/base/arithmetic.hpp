@@ -98,6 +98,7 @@ WEFT_ARITHMETIC Number apply(Number left, Number right) {
         if constexpr (is_integer) {
             return best;
         } else {
+            // NOLINTNEXTLINE(misc-redundant-expression): a test for NaN that kernels have too
             return right != right ? right : best;
         }
     } else if constexpr (is_integer) {
@@ -111,6 +112,7 @@ WEFT_ARITHMETIC Number apply(Number left, Number right) {
 
 template <typename Format, weft_reduction Op>
 struct Combine {
+    // NOLINTNEXTLINE(readability-redundant-typename): nvcc reads this as C++17
     using Stored = typename Format::Stored;
     WEFT_ARITHMETIC static Stored of(Stored left, Stored right) {
         return Format::write(apply<Op>(Format::read(left), Format::read(right)));

@@ -227,8 +227,14 @@ unsigned Group::attend() {
         ask_attention();
     }
     for (; is_quiet() && collectives_.in_use() > 0; ++work) {
-        Passage* stranded = pipeline_.take_stranded();
-        report(stranded != nullptr ? *stranded : *waiting_.pop_front(), end());
+        Passage* unfinished = pipeline_.take_stranded();
+        if (unfinished == nullptr) {
+            unfinished = waiting_.pop_front();
+        }
+        if (unfinished == nullptr) {
+            break;
+        }
+        report(*unfinished, end());
     }
     return work;
 }

@@ -23,7 +23,7 @@ void Supply::start(Connection& connection, Send& send, const Request& request, B
     write_.complete({});
 }
 
-void Supply::written(Status status) {
+void Supply::written(const Status& status) {
     if (!status.ok()) [[unlikely]] {
         note(fall_back(*connection_, send_->buffer().memory.on_gpu() || terms_.memory().on_gpu(),
                        status));

@@ -17,11 +17,11 @@ public:
 private:
     struct Write final : Joint {
         explicit Write(Supply& its_supply) : supply(its_supply) {}
-        void finished(Status status) override { supply.written(std::move(status)); }
+        void finished(Status status) override { supply.written(status); }
         Supply& supply;
     };
 
-    void written(Status status);
+    void written(const Status& status);
     void stream();
     bool advance() override;
     void abandon(const Status& why) override { complete(why); }

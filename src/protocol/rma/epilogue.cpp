@@ -3,7 +3,7 @@
 namespace weft {
 namespace {
 
-Status about_signal(Status status) {
+Status about_signal(const Status& status) {
     return status.ok() ? Status() : Status::error(status.code(), "the signal: ", status.message());
 }
 

@@ -27,6 +27,7 @@ struct ReduceShare {
 
     template <typename Combine>
     WEFT_ARITHMETIC void operator()(Combine /*how*/) const {
+        // NOLINTNEXTLINE(readability-redundant-typename): nvcc reads this as C++17
         using Stored = typename Combine::Stored;
         constexpr unsigned lanes = reduce_width / sizeof(Stored);
         struct alignas(reduce_width) Pack {
