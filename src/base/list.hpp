@@ -18,8 +18,8 @@ public:
 
     /// Does nothing to a node that is in no list.
     void unlink() {
-        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the links of a ring are never null
         previous_->next_ = next_;
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the links of a ring are never null
         next_->previous_ = previous_;
         previous_ = next_ = this;
     }
