@@ -47,9 +47,31 @@ Status Buffers::grow() {
 }
 
 Port::~Port() {
+    drain();
     ep_.reset();
     while (Buffer* buffer = lent_.front()) {
         buffers_.give_back(*buffer);
+    }
+}
+
+/// Over verbs, the rxm layer handles the arrivals that it has not read only after it has closed
+/// their connection, and crashes as it posts their buffers there again. Its own credit messages
+/// count among them, and make no entry here, so an empty read proves little.
+void Port::drain() {
+    if (address_.length == 0 || domain_.device.provider != "verbs;ofi_rxm") {
+        return;
+    }
+    constexpr unsigned enough_empty_reads = 32;
+    unsigned empty_reads = 0;
+    std::array<fi_cq_data_entry, burst> entries;
+    for (std::size_t reads = 0; reads < receives + requests && empty_reads < enough_empty_reads;
+         ++reads) {
+        ssize_t count = fi_cq_read(cq_.get(), entries.data(), entries.size());
+        if (count == -FI_EAVAIL) {
+            later::WithRoom<fi_cq_err_entry> failed;
+            count = fi_cq_readerr(cq_.get(), &failed.value, 0);
+        }
+        empty_reads = count > 0 ? 0 : empty_reads + 1;
     }
 }
 

@@ -126,6 +126,7 @@ private:
         unsigned users;
     };
 
+    void drain();
     Status open_queue();
     int bind_events();
     Event settle(void* context, std::uint64_t flags, std::uint64_t data);
