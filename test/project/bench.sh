@@ -3,8 +3,6 @@
 # and one row with the real programs.
 # shellcheck source=tap.sh
 source "$TEST_SOURCE_DIR/test/project/tap.sh"
-# Open MPI's launchers would share a folder with those of the tests that run beside this one.
-export TMPDIR=$scratch
 
 bench() {
     need_program python3
