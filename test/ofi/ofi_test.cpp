@@ -264,6 +264,20 @@ WEFT_TEST(a_path_that_no_nonce_crosses_gives_way_to_tcp) {
     }
 }
 
+WEFT_TEST(a_greeting_that_is_lost_is_repeated) {
+    setenv("CHECKER_DELAY", "0", 1);
+    for (const char* how : {"1", "2"}) {
+        setenv("CHECKER_DROP_FIRST", how, 1);
+        run_ranks(2, over_efa("auto", "ofi,tcp"), [](Rank& rank) {
+            const Window window = rank.window(WEFT_MEMORY_HOST, 100'000, 0);
+            const weft_key key = rank.exchange(window.key);
+            round_trip(rank, rank.ep(), key, window.size());
+            CHECK_EQUAL(obstacle(rank, WEFT_OP_PUT, window, key), "");
+            rank.barrier();
+        });
+    }
+}
+
 WEFT_TEST(peers_on_different_fabrics_are_told_so) {
     run_processes(2, [](Process& process) {
         Rank rank(process, over_efa(fabrics.at(process.index()), "ofi,tcp"));

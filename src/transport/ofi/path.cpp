@@ -15,6 +15,13 @@ constexpr Duration linger_without = 100ms;
 /// A peer that is closing says farewell far sooner than this; one that was killed never does.
 constexpr Duration wait_for_farewell = 500ms;
 
+/// When both sides connect at once, the tcp provider may close the connection that it has just
+/// accepted. One greeting then fails and the other is lost, so they are repeated, after pauses that
+/// double. The two sides' pauses differ, or their next connections would cross too.
+constexpr Duration greeting_pause_of_lower = 20ms;
+constexpr Duration greeting_pause_of_higher = 30ms;
+constexpr unsigned most_dropped_connections = 3;
+
 } // namespace
 
 Path::Path(OfiIface& iface, std::uint32_t index)
@@ -49,9 +56,12 @@ Status Path::connect(const wire::Identity& peer) {
     WEFT_TRY(learn(peer));
     if (state_ == State::offered) {
         state_ = State::proving;
+        const Instant now = Clock::now();
         deadline_ =
-            after(Clock::now(),
-                  Duration(iface_.domain.services.setting("WEFT_OFI_PROBE_TIMEOUT").number));
+            after(now, Duration(iface_.domain.services.setting("WEFT_OFI_PROBE_TIMEOUT").number));
+        greeting_pause_ =
+            own_.nonce < peer_.nonce ? greeting_pause_of_lower : greeting_pause_of_higher;
+        greet_again_at_ = now + greeting_pause_;
         owe(wire::hello);
     }
     return {};
@@ -241,7 +251,11 @@ void Path::request_ended(Request& request, int error) {
     control_in_flight_ = control_in_flight_ && request.role != Request::Role::control;
     iface_.buffers.give_back(static_cast<Buffer&>(request));
     if (error != 0) [[unlikely]] {
-        fail(lost("send to", iface_.port->error_text()));
+        const bool greets_again = state_ <= State::proving && error == FI_ENOTCONN &&
+                                  ++dropped_connections_ <= most_dropped_connections;
+        if (!greets_again) {
+            fail(lost("send to", iface_.port->error_text()));
+        }
     }
     if (abandoned_) [[unlikely]] {
         iface_.watch(*this);
@@ -353,6 +367,11 @@ bool Path::is_drained(bool more_may_wait) {
 }
 
 unsigned Path::tend(Instant now) {
+    if (state_ == State::proving && now >= greet_again_at_) {
+        owed_ |= wire::hello;
+        greeting_pause_ *= 2;
+        greet_again_at_ = now + greeting_pause_;
+    }
     const unsigned posted = flush();
     if (now >= deadline_ && state_ == State::proving) {
         fail(lost("hear from", "its greeting had no answer within WEFT_OFI_PROBE_TIMEOUT"));

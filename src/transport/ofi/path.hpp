@@ -117,6 +117,9 @@ private:
     /// Of the proof, and then of the farewell.
     Instant deadline_ = never;
     Instant closed_at_ = never;
+    Instant greet_again_at_ = never;
+    Duration greeting_pause_{};
+    unsigned dropped_connections_ = 0;
     Status failure_;
     /// What the endpoint was aborted with.
     Status aborted_;

@@ -269,6 +269,10 @@ void Adapter::transmit(const Name& to, Link& link) {
     if (domain.options.unreachable == 2) {
         link.waiting.clear();
     }
+    const bool sends = !link.waiting.empty() && link.waiting.front().type == Type::send;
+    if (domain.options.drop_first != 0 && sends && dropped_.insert(to).second) {
+        return lose(to, domain.options.drop_first == 1 ? FI_ENOTCONN : 0);
+    }
     if (link.socket < 0 && !link.waiting.empty()) {
         link.socket = open_socket();
         const sockaddr_un address = socket_name(to);

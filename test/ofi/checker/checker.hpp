@@ -12,6 +12,7 @@
 //   CHECKER_MAX_RMA      The longest read or write, in bytes (1 GiB)
 //   CHECKER_MAX_LOCKED   The longest registration, in bytes
 //   CHECKER_UNREACHABLE  No packet arrives: with 1 the adapter says so, and with 2 it is silent
+//   CHECKER_DROP_FIRST   The first send to a peer is lost: with 1 it fails, and with 2 it completes
 //   CHECKER_NO_WAIT_FD   If set, a queue has no descriptor, as in older releases
 #pragma once
 
@@ -60,6 +61,7 @@ struct Options {
     std::size_t max_rma;
     std::size_t max_locked;
     std::uint64_t unreachable;
+    std::uint64_t drop_first;
     bool wait_fd;
 };
 
@@ -207,6 +209,7 @@ private:
     std::map<std::uint64_t, Operation> operations_;
     std::multimap<Clock::time_point, std::pair<Name, Packet>> delayed_;
     std::map<Name, Link> links_;
+    std::set<Name> dropped_;
 };
 
 } // namespace checker

@@ -479,7 +479,7 @@ Options::Options()
     : seed(number("CHECKER_SEED", 1)), delay_us(number("CHECKER_DELAY", 60)),
       max_rma(number("CHECKER_MAX_RMA", 1 << 30)),
       max_locked(number("CHECKER_MAX_LOCKED", SIZE_MAX)),
-      unreachable(number("CHECKER_UNREACHABLE", 0)),
+      unreachable(number("CHECKER_UNREACHABLE", 0)), drop_first(number("CHECKER_DROP_FIRST", 0)),
       wait_fd(getenv("CHECKER_NO_WAIT_FD") == nullptr) {
     const char* rdma = getenv("CHECKER_RDMA");
     device_reads = rdma == nullptr || std::strstr(rdma, "read") != nullptr;
