@@ -12,7 +12,7 @@ SH_LOG_COMPILER = bash
 # Modules are built in module/, so that one folder holds them all.
 AM_TESTS_ENVIRONMENT = \
 	export TEST_SOURCE_DIR='$(abs_srcdir)' TEST_BUILD_DIR='$(abs_builddir)' \
-	WEFT_TCP_INTERFACES=lo WEFT_MODULE_PATH='$(abs_builddir)/module/.libs';
+	WEFT_CALIBRATION=off WEFT_TCP_INTERFACES=lo WEFT_MODULE_PATH='$(abs_builddir)/module/.libs';
 
 if HAVE_CHECK
 check_LTLIBRARIES += test/libharness.la

@@ -1,5 +1,6 @@
 lib_LTLIBRARIES += libweft.la
 libweft_la_SOURCES = \
+	%D%/calibration.cpp \
 	%D%/channel.cpp \
 	%D%/collective.cpp \
 	%D%/context.cpp \

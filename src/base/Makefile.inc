@@ -3,6 +3,7 @@ libinternal_la_SOURCES += \
 	%D%/block_pool.hpp \
 	%D%/clock.hpp \
 	%D%/copy.hpp \
+	%D%/file.cpp %D%/file.hpp \
 	%D%/handle.hpp \
 	%D%/list.hpp \
 	%D%/log.cpp %D%/log.hpp \

@@ -105,14 +105,6 @@ Status read_quantity(const SettingSpec& spec, const std::string& word, SettingVa
     return {};
 }
 
-/// Empty for a word that means neither yes nor no.
-std::optional<bool> truth_of(const std::string& word) {
-    if (is_among(word, "|y|yes|on|true|1|")) {
-        return true;
-    }
-    return is_among(word, "|n|no|off|false|0|") ? std::optional(false) : std::nullopt;
-}
-
 Status read_flag(const std::string& word, SettingValue& value) {
     const std::optional<bool> truth = truth_of(word);
     if (!truth) {
@@ -137,6 +129,13 @@ Status read_choice(const SettingSpec& spec, const std::string& word, SettingValu
 }
 
 } // namespace
+
+std::optional<bool> truth_of(const std::string& word) {
+    if (is_among(word, "|y|yes|on|true|1|")) {
+        return true;
+    }
+    return is_among(word, "|n|no|off|false|0|") ? std::optional(false) : std::nullopt;
+}
 
 Result<SettingValue> parse_setting(const SettingSpec& spec, std::string_view text) {
     SettingValue value;

@@ -1,9 +1,7 @@
 #include "base/settings_file.hpp"
 
-#include "base/system.hpp"
+#include "base/file.hpp"
 #include "base/text.hpp"
-
-#include <fcntl.h>
 
 #include <algorithm>
 #include <array>
@@ -136,24 +134,9 @@ Result<std::vector<SettingLine>> parse_settings_text(std::string_view content) {
 }
 
 Result<std::vector<SettingLine>> read_settings_file(const std::string& path) {
-    const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-    if (!file.valid()) {
-        return system_error("open it");
-    }
-    std::string content;
-    std::array<char, 4096> block{};
-    while (content.size() <= largest_file) {
-        const ssize_t count = read(file.get(), block.data(), block.size());
-        if (count == 0) {
-            return parse_settings_text(content);
-        }
-        if (count > 0) {
-            content.append(block.data(), static_cast<std::size_t>(count));
-        } else if (errno != EINTR) {
-            return system_error("read it");
-        }
-    }
-    return bad("it is larger than " + format_bytes(largest_file));
+    const Result<std::string> content = read_file(path, largest_file);
+    WEFT_TRY(content.status());
+    return parse_settings_text(*content);
 }
 
 } // namespace weft

@@ -19,6 +19,18 @@ constexpr std::array table = std::to_array<SettingSpec>({
      "weft-info shows the names. It never limits wire-up."},
     {"WEFT_STRICT", flag, "no",
      "Fail an operation, instead of warning once, when only a much slower path is left for it."},
+    {"WEFT_CALIBRATION", text, "auto",
+     "Where weft-info --calibrate saves measured times, and contexts look for them: a file, a "
+     "folder with a file for each kind of machine, or off. auto is the folder weft/calibration in "
+     "XDG_CACHE_HOME, or else in ~/.cache."},
+    {"WEFT_FORCE_PROTOCOL", choice, "auto",
+     "For experiments: puts, gets and messages take this protocol at every size for which it is "
+     "usable, even if it needs the target to poll. Set it on both sides.",
+     "auto|zcopy|mapped|staged|emulated|striped|eager|pipelined|read|write|halves|stream|bounce|"
+     "striped-read|striped-write"},
+    {"WEFT_FORCE_TRANSPORT", text, "",
+     "The same for a transport, or TRANSPORT/DEVICE. Unlike with WEFT_TRANSPORTS, the others still "
+     "carry what it cannot."},
     {"WEFT_P2P_LEVEL", choice, "SYS",
      "The greatest distance at which two GPUs reach each other's memory directly. Farther ones "
      "are staged through the host. weft-info --topology shows the distances.",

@@ -1,4 +1,5 @@
 libinternal_la_SOURCES += \
+	%D%/calibration_file.cpp %D%/calibration_file.hpp \
 	%D%/context.cpp %D%/context.hpp \
 	%D%/endpoint.hpp \
 	%D%/sharing.cpp %D%/sharing.hpp \

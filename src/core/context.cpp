@@ -1,5 +1,6 @@
 #include "core/context.hpp"
 
+#include "core/calibration_file.hpp"
 #include "core/worker.hpp"
 #include "select/filter.hpp"
 
@@ -32,6 +33,10 @@ Status Context::open() {
     for (const std::string& warning : settings_.unknown_names()) {
         log_.write(WEFT_LOG_WARN, warning);
     }
+    Result<Tuning> tuning = Tuning::create(
+        settings_, transports_, CalibrationFile(settings_["WEFT_CALIBRATION"]).load(log_));
+    WEFT_TRY(tuning.status());
+    tuning_ = std::move(*tuning);
     memory_.emplace(transports_);
     regions_.emplace(*this, *memory_);
     Result<std::unique_ptr<Service>> service =
@@ -71,7 +76,8 @@ Result<Worker*> Context::create_worker(const weft_worker_params& params) {
     const std::uint32_t index = next_worker_++;
     lock.unlock();
     Result<std::unique_ptr<Worker>> made = Worker::create(
-        *this, {settings_, log_, transports_, *memory_, *regions_, *service_}, index, params);
+        *this, {settings_, log_, transports_, *memory_, *regions_, *service_, tuning_}, index,
+        params);
     WEFT_TRY(made.status());
     Worker* worker = made->get();
     lock.lock();

@@ -52,6 +52,7 @@ private:
     Log log_;
     Topology topology_;
     Transports transports_;
+    Tuning tuning_;
     std::optional<Memory> memory_;
     std::optional<RegionTable> regions_;
     std::unique_ptr<Service> service_;

@@ -1,6 +1,7 @@
 weftincludedir = $(includedir)/weft
 weftinclude_HEADERS = \
 	%D%/weft/atomic.h \
+	%D%/weft/calibration.h \
 	%D%/weft/channel.h \
 	%D%/weft/channel.hpp \
 	%D%/weft/collective.h \

@@ -8,6 +8,7 @@ libinternal_la_SOURCES += \
 	%D%/routes.cpp %D%/routes.hpp \
 	%D%/staging.cpp %D%/staging.hpp \
 	%D%/survey.cpp %D%/survey.hpp \
+	%D%/tuning.cpp %D%/tuning.hpp \
 	%D%/atomic/initiator.cpp %D%/atomic/initiator.hpp \
 	%D%/atomic/native.cpp %D%/atomic/native.hpp \
 	%D%/atomic/selection.cpp %D%/atomic/selection.hpp \

@@ -4,6 +4,7 @@
 #include "base/list.hpp"
 #include "protocol/message_type.hpp"
 #include "protocol/routes.hpp"
+#include "protocol/tuning.hpp"
 #include "resource/completion_queue.hpp"
 #include "resource/region.hpp"
 #include "resource/request.hpp"
@@ -25,6 +26,7 @@ struct Commons {
     Memory& memory;
     RegionTable& regions;
     Service& service;
+    const Tuning& tuning;
 };
 
 /// A transport slot, as one worker has opened it.

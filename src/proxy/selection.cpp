@@ -18,8 +18,14 @@ bool is(const Candidate& candidate, RmaProtocol protocol) {
 
 Ranking rank_transfers(Connection& connection, RemoteRegion& region, MemoryInfo local) {
     const bool writes = (region.bounds.flags & WEFT_REGION_WRITE) != 0;
-    return rank_rma(connection,
-                    {writes ? Direction::put : Direction::get, local, region.memory, &region});
+    Ranking ranking = rank_rma(
+        connection, {writes ? Direction::put : Direction::get, local, region.memory, &region});
+    // They have decided among transfers. A channel's paths are made from these, and ranked anew.
+    for (Candidate& candidate : ranking.candidates) {
+        candidate.measured.reset();
+        candidate.forced = false;
+    }
+    return ranking;
 }
 
 /// Whether such a transfer is a copy between two addresses of this process.

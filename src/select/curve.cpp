@@ -32,6 +32,21 @@ Curve Curve::of(const Cost& cost) {
     return curve;
 }
 
+Curve Curve::through(std::span<const Point> points) {
+    Curve curve;
+    curve.lines_.front().fixed_ns = points.front().ns;
+    for (std::size_t index = 0; index < points.size(); ++index) {
+        const Point& from = points[index];
+        const auto size = static_cast<double>(from.size);
+        const double slope = index + 1 == points.size()
+                                 ? from.ns / size
+                                 : (points[index + 1].ns - from.ns) /
+                                       static_cast<double>(points[index + 1].size - from.size);
+        curve.lines_.push_back({from.size, from.ns - slope * size, slope});
+    }
+    return curve;
+}
+
 Curve Curve::pipeline(std::initializer_list<Cost> stages, std::uint64_t chunk) {
     Curve curve;
     double slowest = 0;

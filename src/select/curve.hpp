@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <span>
 #include <vector>
 
 namespace weft {
@@ -23,11 +24,20 @@ public:
         bool operator==(const Line&) const = default;
     };
 
+    struct Point {
+        std::uint64_t size = 0;
+        double ns = 0;
+    };
+
     /// No time at all.
     Curve() : lines_(1) {}
 
     /// One operation, from start to end.
     static Curve of(const Cost& cost);
+
+    /// Joins one or more points, whose sizes rise from 1 up. It is level before the first, and
+    /// keeps the last one's bandwidth.
+    static Curve through(std::span<const Point> points);
 
     /// Data that passes through each stage in turn, in chunks, with all stages working at once: the
     /// first chunk pays for every stage, and the others for the slowest.

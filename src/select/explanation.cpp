@@ -16,14 +16,17 @@ std::string why_it_lost(const Ranking& ranking, const Candidate& candidate, std:
         return candidate.limit;
     }
     const Candidate& winner = ranking.candidates[ranking.at(size).winner];
+    if (winner.forced && !candidate.forced) {
+        return "WEFT_FORCE_PROTOCOL or WEFT_FORCE_TRANSPORT asks for " + winner.name();
+    }
     if (ranking.prefer_direct && winner.direct && !candidate.direct &&
-        candidate.time.at(size) <= winner.time.at(size)) {
+        candidate.predicted().at(size) <= winner.predicted().at(size)) {
         return "it needs the target to poll, and there is a direct path (see WEFT_REGION_POLLED)";
     }
     if (candidate.on_adapter && winner.on_adapter && candidate.distance > winner.distance) {
         return concat("it is farther from the GPU than ", winner.device);
     }
-    const double behind = candidate.time.at(size) - winner.time.at(size);
+    const double behind = candidate.predicted().at(size) - winner.predicted().at(size);
     return behind < 1 ? "no faster than " + winner.name()
                       : concat(format_time(behind), " slower than ", winner.name());
 }
@@ -53,9 +56,10 @@ Explanation::Explanation(const std::string& subject, Ranking ranking, std::uint6
     text_ = concat(subject, ", ", format_bytes(size), ":\n");
     for (const weft_candidate& candidate : candidates_) {
         const bool usable = (candidate.flags & WEFT_CANDIDATE_USABLE) != 0;
+        const char* source = (candidate.flags & WEFT_CANDIDATE_MEASURED) != 0 ? " (measured)" : "";
         text_ += concat("  ", candidate.protocol, " over ", candidate.transport,
                         names_device(candidate) ? concat(" on ", candidate.device) : "", ": ",
-                        usable ? format_time(candidate.predicted_us * 1000) + ", " : "",
+                        usable ? format_time(candidate.predicted_us * 1000) + source + ", " : "",
                         candidate.reason == nullptr ? "chosen" : candidate.reason, "\n");
     }
 }
@@ -67,8 +71,9 @@ weft_candidate Explanation::describe(std::size_t index, std::uint64_t size) {
     described.transport = candidate.transport.c_str();
     described.device = candidate.device.c_str();
     if (candidate.usable() && candidate.takes(size)) {
-        described.flags = WEFT_CANDIDATE_USABLE | (candidate.direct ? WEFT_CANDIDATE_DIRECT : 0);
-        described.predicted_us = candidate.time.at(size) / 1000;
+        described.flags = WEFT_CANDIDATE_USABLE | (candidate.direct ? WEFT_CANDIDATE_DIRECT : 0) |
+                          (candidate.measured ? WEFT_CANDIDATE_MEASURED : 0);
+        described.predicted_us = candidate.predicted().at(size) / 1000;
     }
     if (ranking_.at(size).winner == index) {
         described.flags |= WEFT_CANDIDATE_CHOSEN;

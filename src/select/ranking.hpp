@@ -7,6 +7,7 @@
 #include <weft/transport/cost.hpp>
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -32,7 +33,11 @@ struct Candidate {
     Estimate::Verdict verdict = Estimate::Verdict::usable;
     /// Why it is not usable.
     std::string reason;
+    /// The estimate; and what takes its place, where there has been a calibration.
     Curve time;
+    std::optional<Curve> measured;
+    /// The user wants it wherever it can be used.
+    bool forced = false;
     /// The target need not poll.
     bool direct = true;
     /// The sizes for which it may be used, and what limits them.
@@ -50,6 +55,7 @@ struct Candidate {
 
     [[nodiscard]] bool usable() const { return verdict == Estimate::Verdict::usable; }
     [[nodiscard]] bool takes(std::uint64_t size) const { return least <= size && size <= most; }
+    [[nodiscard]] const Curve& predicted() const { return measured ? *measured : time; }
     /// "zcopy over shm".
     [[nodiscard]] std::string name() const { return concat(protocol, " over ", transport); }
 
@@ -63,7 +69,7 @@ struct Threshold {
     std::uint64_t up_to = any_size;
     /// Indices of candidates.
     std::size_t winner = none;
-    /// An obstructed one that would have been much better.
+    /// An obstructed one that would have been much better than any other. Only estimates can say.
     std::size_t missed = none;
 };
 

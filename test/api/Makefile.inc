@@ -3,6 +3,7 @@ check_PROGRAMS += test/weft-test-api
 TESTS += test/weft-test-api
 test_weft_test_api_SOURCES = \
 	%D%/bad_input_test.cpp \
+	%D%/calibration_test.cpp \
 	%D%/completion_test.cpp \
 	%D%/death_test.cpp \
 	%D%/gpu_busy_test.cpp \

@@ -5,6 +5,7 @@ test_libsupport_la_SOURCES = \
 	%D%/buffer.cpp %D%/buffer.hpp \
 	%D%/processes.cpp %D%/processes.hpp \
 	%D%/rank.cpp %D%/rank.hpp \
+	%D%/scratch.hpp \
 	%D%/side.cpp %D%/side.hpp
 test_libsupport_la_CPPFLAGS = $(TEST_CPPFLAGS)
 test_libsupport_la_CXXFLAGS = $(TEST_CXXFLAGS)

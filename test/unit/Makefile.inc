@@ -3,6 +3,7 @@ check_PROGRAMS += test/weft-test-unit
 TESTS += test/weft-test-unit
 test_weft_test_unit_SOURCES = \
 	%D%/address_test.cpp \
+	%D%/calibration_test.cpp \
 	%D%/gate_test.cpp \
 	%D%/matching_test.cpp \
 	%D%/order_test.cpp \

@@ -7,6 +7,8 @@ libinternal_la_SOURCES += \
 	%D%/gpu_facts.hpp \
 	%D%/hwloc_tree.cpp \
 	%D%/hwloc_tree.hpp \
+	%D%/identity.cpp \
+	%D%/identity.hpp \
 	%D%/layout.cpp \
 	%D%/layout.hpp \
 	%D%/layout_builder.cpp \

@@ -1,5 +1,7 @@
 #include "base/topology/cpu.hpp"
 
+#include "base/text.hpp"
+
 #if defined(__x86_64__)
 #include <cpuid.h>
 #endif
@@ -35,6 +37,25 @@ CpuKind this_cpu_kind() {
     return CpuKind::arm;
 #else
     return CpuKind::other;
+#endif
+}
+
+std::string this_cpu_model() {
+#if defined(__x86_64__)
+    constexpr unsigned first_brand_leaf = 0x80000002;
+    std::array<unsigned, 13> brand{}; // The last ends the text.
+    for (std::size_t part = 0; part < 3; ++part) {
+        unsigned* words = &brand[4 * part];
+        __get_cpuid(first_brand_leaf + static_cast<unsigned>(part), words, words + 1, words + 2,
+                    words + 3);
+    }
+    // Family, model and stepping, since hypervisors give many processors one name.
+    unsigned signature = 0;
+    unsigned unused = 0;
+    __get_cpuid(1, &signature, &unused, &unused, &unused);
+    return concat(trim(reinterpret_cast<const char*>(brand.data())), ", signature ", signature);
+#else
+    return {};
 #endif
 }
 

@@ -13,4 +13,7 @@ CpuKind cpu_kind_of(std::string_view vendor, std::string_view architecture);
 /// Of the CPU that this runs on.
 CpuKind this_cpu_kind();
 
+/// As CPUID gives it. Empty on processors without that instruction.
+std::string this_cpu_model();
+
 } // namespace weft

@@ -63,6 +63,11 @@ WEFT_API int weft_context_hardware_counters(weft_context* context, weft_hardware
 
 typedef struct weft_explanation weft_explanation;
 
+enum {
+    /** For a send: it is posted while others to the peer are under way. */
+    WEFT_EXPLAIN_STREAM = 1 << 0
+};
+
 typedef struct weft_explain_params {
     uint32_t struct_size;
     uint32_t flags;
@@ -81,7 +86,9 @@ enum {
     /** It could do the operation. */
     WEFT_CANDIDATE_USABLE = 1 << 1,
     /** The target need not poll. */
-    WEFT_CANDIDATE_DIRECT = 1 << 2
+    WEFT_CANDIDATE_DIRECT = 1 << 2,
+    /** Its time comes from a calibration, and not from an estimate. */
+    WEFT_CANDIDATE_MEASURED = 1 << 3
 };
 
 typedef struct weft_candidate {

@@ -15,6 +15,7 @@
 #include <weft/types.h>
 
 #include <weft/atomic.h>
+#include <weft/calibration.h>
 #include <weft/collective.h>
 #include <weft/inspect.h>
 #include <weft/listener.h>

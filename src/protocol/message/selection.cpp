@@ -281,6 +281,19 @@ void limit_sizes(Candidate& candidate, const Preferences& preferences, const Que
     }
 }
 
+void add_measurements(const Connection& connection, const Question& question,
+                      std::vector<Candidate>& all) {
+    // What was measured includes an adapter's registering of the buffer.
+    if (question.registered && std::any_of(all.begin(), all.end(), [](const Candidate& candidate) {
+            return candidate.usable() && candidate.on_adapter;
+        })) {
+        return;
+    }
+    connection.engine.tuning.measure(
+        situation_of(connection, WEFT_OP_SEND, question.own.kind, question.peer),
+        question.in_stream ? Pace::stream : Pace::lone, all);
+}
+
 } // namespace
 
 Preferences::Preferences(const Settings& settings)
@@ -312,7 +325,7 @@ std::uint64_t Preferences::runt_size(const Connection& connection, MemoryInfo me
 std::string Question::subject() const {
     return concat(sending ? "send from " : "receive from ", kind_name(sending ? own.kind : peer),
                   sending ? " to " : " into ", kind_name(sending ? peer : own.kind), " memory",
-                  busy ? ", among many" : "");
+                  busy || in_stream ? ", among many" : "");
 }
 
 Ranking rank_message(Connection& connection, const Preferences& preferences,
@@ -339,6 +352,8 @@ Ranking rank_message(Connection& connection, const Preferences& preferences,
                 Lent::most_parts);
     add_stripes(connection, all, id(Protocol::write),
                 runting ? "runt-striped-write" : "striped-write", Lent::most_parts);
+    add_measurements(connection, question, all);
+    connection.engine.tuning.force(all);
     if (preferences.rendezvous) {
         prefer(
             all,

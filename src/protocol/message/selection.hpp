@@ -57,6 +57,8 @@ struct Question {
     bool lone_on_gpu = false;
     /// Many GPU messages to this peer are under way.
     bool busy = false;
+    /// Other messages to this peer are under way, and a calibration may know what is best then.
+    bool in_stream = false;
     /// For a receiver: the slots of the sender's loan.
     std::uint64_t loans = 0;
 

@@ -20,6 +20,7 @@ Question Destination::question(const Buffer& buffer) {
     asked.contiguous = buffer.is_contiguous();
     asked.registered = buffer.is_open_to(WEFT_REGION_READ);
     if (!buffer.memory.on_gpu() || connection.engine.memory.gpu() == nullptr) {
+        asked.in_stream = connection.engine.tuning.is_calibrated() && host_sends > 0;
         return asked;
     }
     if (std::exchange(own_device_, buffer.memory.device) != buffer.memory.device) {
@@ -87,7 +88,7 @@ Status Send::post(Destination& destination, const Label& label, Bytes header, Pi
                          connection.peer.id, buffer_.length);
     connection.hold();
     ++owner_.queued;
-    destination.gpu_sends += buffer_.memory.on_gpu() ? 1U : 0U;
+    ++(buffer_.memory.on_gpu() ? destination.gpu_sends : destination.host_sends);
     if (!connection.order.is_clear()) [[unlikely]] {
         await(Status::pending());
         connection.order.add(*this);
@@ -181,6 +182,9 @@ void Send::prepare() {
     label_.memory = static_cast<std::uint8_t>(buffer_.memory.kind);
     if (question_.lone_on_gpu) {
         label_.flags |= lone_on_gpu;
+    }
+    if (question_.in_stream) {
+        label_.flags |= in_stream;
     }
     feeder_.open(buffer_, 0, status().ok() ? pushed_ : 0, question_.lone_on_gpu, *this);
 }
@@ -334,7 +338,7 @@ void Send::finished(Status status) {
     if (bounced_ != nullptr) {
         destination_->bounce.give_back(std::exchange(bounced_, nullptr), buffer_.length);
     }
-    destination_->gpu_sends -= buffer_.memory.on_gpu() ? 1U : 0U;
+    --(buffer_.memory.on_gpu() ? destination_->gpu_sends : destination_->host_sends);
     owner_.sends.give_back(*this);
     connection.release();
 }

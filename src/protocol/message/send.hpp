@@ -44,7 +44,9 @@ public:
     RouteCache routes;
     /// Those that wait for the receiver's last word.
     SlotTable<Send> announced;
+    /// Those that have been accepted and have not ended, by where their buffers lie.
     std::size_t gpu_sends = 0;
+    std::size_t host_sends = 0;
     /// See `Credit::gpu`.
     std::uint64_t receiver_gpu = 0;
     BounceArea bounce;

@@ -32,6 +32,8 @@ enum Flags : std::uint8_t {
     lone_on_gpu = 1U << 2,
     /// The loan is of a copy in pinned memory, made to be read.
     bounced = 1U << 3,
+    /// The sender has chosen its part as for one of a stream, and so should the receiver.
+    in_stream = 1U << 4,
 };
 
 /// What matching and the completion entry need.

@@ -223,6 +223,12 @@ Ranking rank_rma(Connection& connection, const RmaQuestion& question) {
         }
     }
     add_stripes(connection, candidates, id(RmaProtocol::zero_copy), "striped");
+    // A copy by the CPU ends within its call, so nothing shows whether it is one of a stream.
+    const weft_op op = question.direction == Direction::put ? WEFT_OP_PUT : WEFT_OP_GET;
+    connection.engine.tuning.measure(
+        situation_of(connection, op, question.local.kind, question.remote.kind), Pace::either,
+        candidates);
+    connection.engine.tuning.force(candidates);
     const bool polled =
         question.region != nullptr && (question.region->bounds.flags & WEFT_REGION_POLLED) != 0;
     Ranking ranking = rank(std::move(candidates), !polled);
