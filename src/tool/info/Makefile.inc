@@ -1,7 +1,8 @@
 bin_PROGRAMS += weft-info
 weft_info_CPPFLAGS = $(TOOL_CPPFLAGS)
-weft_info_LDADD = libtoolcommon.la libweft.la
+weft_info_LDADD = libtoolperf.la libtoolcommon.la libweft.la
 weft_info_SOURCES = \
+	%D%/calibrate.cpp \
 	%D%/explain.cpp \
 	%D%/group.cpp \
 	%D%/group.hpp \
@@ -10,7 +11,11 @@ weft_info_SOURCES = \
 	%D%/main.cpp \
 	%D%/reports.hpp \
 	%D%/settings.cpp \
+	%D%/standings.cpp \
+	%D%/standings.hpp \
 	%D%/subject.cpp \
 	%D%/subject.hpp \
 	%D%/topology.cpp \
-	%D%/transports.cpp
+	%D%/transports.cpp \
+	%D%/trials.cpp \
+	%D%/trials.hpp

@@ -55,6 +55,7 @@ void serve(const Question& question, const Channel& channel) {
 
 Explanation ask(const Ep& ep, const Question& question, const void* buffer, weft_key key) {
     weft_explain_params params{};
+    params.flags = question.in_stream ? std::uint32_t{WEFT_EXPLAIN_STREAM} : 0;
     params.op = question.op;
     params.length = question.size;
     params.buffer = buffer;
@@ -142,7 +143,11 @@ void print_as_text(const Candidates& candidates) {
                {"WINS AT"},
                {"VERDICT"}})
             .print_all(usable);
-        std::puts("\nTimes are predictions. A direct path works while the peer does not poll.");
+        std::puts(has(candidates.front(), WEFT_CANDIDATE_MEASURED)
+                      ? "\nTimes are predictions from this machine's calibration."
+                      : "\nTimes are predictions from estimates; weft-info --calibrate measures "
+                        "those on the host.");
+        std::puts("A direct path works while the peer does not poll.");
     }
     if (!unusable.empty()) {
         std::puts("");
@@ -190,6 +195,7 @@ void print_as_json(const Question& question, const std::string& note,
          {"usable", usable},
          {"direct", has(candidate, WEFT_CANDIDATE_DIRECT)},
          {"predicted_us", only_if(usable, candidate.predicted_us)},
+         {"measured", has(candidate, WEFT_CANDIDATE_MEASURED)},
          {"wins_from", only_if(ever_wins(candidate), candidate.wins_from)},
          {"wins_to",
           only_if(ever_wins(candidate) && candidate.wins_to != UINT64_MAX, candidate.wins_to)},

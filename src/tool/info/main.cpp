@@ -13,6 +13,7 @@ constexpr const char* examples = R"(Examples:
   weft-info --explain send --size 64K                eager or rendezvous, and at which sizes
   weft-info --explain allreduce --ranks 8 --size 4K  which algorithm, and at which sizes
   WEFT_TRANSPORTS=^cma weft-info --explain get       the choice without one transport
+  weft-info --calibrate                              measure the paths, for all later programs
   weft-info --topology --xml node.xml                save this machine's topology,
   WEFT_TOPOLOGY_FILE=node.xml weft-info --topology   and look at it on another)";
 
@@ -22,6 +23,12 @@ struct Flags {
     bool topology = false;
     bool json = false;
     bool polled = false;
+    bool stream = false;
+    bool calibrate = false;
+    bool audit = false;
+    std::string seconds = "20";
+    std::string listen;
+    std::string connect;
     std::string xml_file;
     std::string operation;
     std::string memory = "host";
@@ -47,20 +54,36 @@ void declare(CLI::App& app, Flags& flags) {
         "--size", flags.size, "  of this size, such as 4K or 1.5M (default: 1M; an atomic, 8)");
     CLI::Option* polled =
         app.add_flag("--polled", flags.polled, "  to a peer that polls all the time");
+    CLI::Option* stream =
+        app.add_flag("--stream", flags.stream, "  as one of many messages under way");
     CLI::Option* ranks =
         app.add_option("--ranks", flags.ranks, "  in a group of this many (default: 2)");
+    CLI::Option* calibrate = app.add_flag(
+        "--calibrate", flags.calibrate,
+        "Time every path on host memory, and save the times\nwhere WEFT_CALIBRATION says");
+    CLI::Option* audit = app.add_flag("--audit", flags.audit,
+                                      "Time them likewise, and compare with what Weft chooses");
+    CLI::Option* time =
+        app.add_option("--time", flags.seconds, "  for up to this long (default: 20)");
+    CLI::Option* listen = app.add_option(
+        "--listen", flags.listen, "  to another host, which connects here; needs WEFT_SECRET");
+    CLI::Option* connect =
+        app.add_option("--connect", flags.connect, "  to another host, which listens there");
     CLI::Option* json = app.add_flag("--json", flags.json, "Print JSON, one object a line");
 
     config->excludes(topology, explain);
     topology->excludes(explain);
+    calibrate->excludes(config, topology, explain, audit);
+    audit->excludes(config, topology, explain);
+    listen->excludes(connect);
     markdown->needs(config)->excludes(json);
     xml->expected(0, 1)->needs(topology)->excludes(json);
-    for (CLI::Option* detail : {memory, size, polled, ranks}) {
+    for (CLI::Option* detail : {memory, size, polled, stream, ranks}) {
         detail->needs(explain);
     }
 
     // The help's indentation shows what goes with what, so CLI11 need not spell it out.
-    for (CLI::Option* flag : {config, markdown, topology, polled, json}) {
+    for (CLI::Option* flag : {config, markdown, topology, polled, stream, calibrate, audit, json}) {
         flag->option_text(" ");
     }
     xml->option_text("[FILE]");
@@ -68,6 +91,9 @@ void declare(CLI::App& app, Flags& flags) {
     memory->option_text("LOCAL[,REMOTE]");
     size->option_text("N");
     ranks->option_text("N");
+    time->option_text("SECONDS");
+    listen->option_text("HOST:PORT");
+    connect->option_text("HOST:PORT");
     app.footer(examples);
 }
 
@@ -99,8 +125,22 @@ Question make_question(const CLI::App& app, const Flags& flags) {
     if (!is_collective(op) && app.count("--ranks") > 0) {
         throw UsageError(std::string("--ranks is for collectives, not ") + weft_op_name(op));
     }
-    return {op, parse_memory_pair(flags.memory), size, flags.polled,
-            parse_number(flags.ranks, "--ranks", 1, most_ranks)};
+    if (flags.stream && op != WEFT_OP_SEND && op != WEFT_OP_AM) {
+        throw UsageError(std::string("--stream is for messages, not ") + weft_op_name(op));
+    }
+    return {op,           parse_memory_pair(flags.memory),
+            size,         flags.polled,
+            flags.stream, parse_number(flags.ranks, "--ranks", 1, most_ranks)};
+}
+
+Survey make_survey(const CLI::App& app, const Flags& flags, Format format) {
+    const bool listens = app.count("--listen") > 0;
+    const std::string& place = listens ? flags.listen : flags.connect;
+    if (place.empty() && (listens || app.count("--connect") > 0)) {
+        throw UsageError("--listen and --connect need a HOST:PORT");
+    }
+    const std::chrono::seconds time(parse_number(flags.seconds, "--time", 1, 3600));
+    return {flags.audit, time, place, listens, format};
 }
 
 int run(int argc, char** argv) {
@@ -116,6 +156,16 @@ int run(int argc, char** argv) {
     if (app.count("--explain") > 0) {
         report_explanation(make_question(app, flags), format);
         return 0;
+    }
+
+    if (flags.calibrate || flags.audit) {
+        run_survey(make_survey(app, flags, format));
+        return 0;
+    }
+    for (const char* flag : {"--time", "--listen", "--connect"}) {
+        if (app.count(flag) > 0) {
+            throw UsageError(std::string(flag) + " is for --calibrate and --audit");
+        }
     }
 
     const Context context;

@@ -5,6 +5,7 @@
 
 #include <weft/weft.hpp>
 
+#include <chrono>
 #include <cstdint>
 #include <string>
 
@@ -27,6 +28,7 @@ struct Question {
     MemoryPair memory;
     std::uint64_t size = 0;
     bool polled = false;     ///< The peer's region has WEFT_REGION_POLLED.
+    bool in_stream = false;  ///< A send has others before it.
     std::uint64_t ranks = 2; ///< Of a collective.
 };
 
@@ -36,5 +38,18 @@ constexpr bool is_collective(weft_op op) {
 
 /// It forks, so nothing may have made a context before.
 void report_explanation(const Question& question, Format format);
+
+struct Survey {
+    /// It compares the selector's choices with the paths' times, in place of saving those.
+    bool audits = false;
+    std::chrono::seconds time{};
+    /// Where to meet the second process, as HOST:PORT; empty to start one here.
+    std::string place;
+    bool listens = false;
+    Format format = Format::text;
+};
+
+/// Times every path to a second process. It may fork too.
+void run_survey(const Survey& survey);
 
 } // namespace weft::tool

@@ -1,23 +1,14 @@
-bin_PROGRAMS += weft-perf
-weft_perf_CPPFLAGS = $(TOOL_CPPFLAGS)
-weft_perf_LDADD = libtoolcommon.la libweft.la
-weft_perf_SOURCES = \
-	%D%/atomic_tests.cpp \
+# The loops that weft-info's calibration runs too.
+noinst_LTLIBRARIES += libtoolperf.la
+libtoolperf_la_CPPFLAGS = $(TOOL_CPPFLAGS)
+libtoolperf_la_SOURCES = \
 	%D%/buffer.cpp \
 	%D%/buffer.hpp \
-	%D%/collective_tests.cpp \
-	%D%/device_tests.cpp \
-	%D%/flags.cpp \
-	%D%/flags.hpp \
-	%D%/kernels.hpp \
 	%D%/layout.cpp \
 	%D%/layout.hpp \
-	%D%/main.cpp \
 	%D%/message_channel.cpp \
 	%D%/message_channel.hpp \
 	%D%/message_tests.cpp \
-	%D%/operands.cpp \
-	%D%/operands.hpp \
 	%D%/paths.cpp \
 	%D%/paths.hpp \
 	%D%/pattern.cpp \
@@ -36,11 +27,25 @@ weft_perf_SOURCES = \
 	%D%/stream.hpp \
 	%D%/test.hpp
 
+bin_PROGRAMS += weft-perf
+weft_perf_CPPFLAGS = $(TOOL_CPPFLAGS)
+weft_perf_LDADD = libtoolperf.la libtoolcommon.la libweft.la
+weft_perf_SOURCES = \
+	%D%/atomic_tests.cpp \
+	%D%/collective_tests.cpp \
+	%D%/device_tests.cpp \
+	%D%/flags.cpp \
+	%D%/flags.hpp \
+	%D%/kernels.hpp \
+	%D%/main.cpp \
+	%D%/operands.cpp \
+	%D%/operands.hpp
+
 EXTRA_DIST += %D%/kernels.cu
 
 if HAVE_CUDA
 weft_perf_LDADD += %D%/kernels.o $(CUDART_LIBS)
-weft_perf_DEPENDENCIES = libtoolcommon.la libweft.la %D%/kernels.o
+weft_perf_DEPENDENCIES = libtoolperf.la libtoolcommon.la libweft.la %D%/kernels.o
 CLEANFILES += %D%/kernels.o
 
 %D%/kernels.o: %D%/kernels.cu %D%/kernels.hpp $(device_headers) config.status
@@ -48,5 +53,5 @@ CLEANFILES += %D%/kernels.o
 		$(TOOL_CPPFLAGS) -c -o $@ $<
 else
 weft_perf_SOURCES += %D%/no_kernels.cpp
-weft_perf_DEPENDENCIES = libtoolcommon.la libweft.la
+weft_perf_DEPENDENCIES = libtoolperf.la libtoolcommon.la libweft.la
 endif

@@ -134,7 +134,8 @@ void run_with_other_program(Flags flags) {
         make_plan(flags, "8");
     }
     const Context context;
-    MessageChannel channel(context, listens, flags.at(listens ? "--listen" : "--connect"));
+    MessageChannel channel("weft-perf", context, listens,
+                           flags.at(listens ? "--listen" : "--connect"));
     channel.send(shared_flags(flags));
     add_shared_flags(flags, channel.receive());
     try {

@@ -30,10 +30,11 @@ bool post_unless_lost(const Worker& worker, Post post) {
 
 } // namespace
 
-MessageChannel::MessageChannel(const Context& context, bool listens, const std::string& place)
+MessageChannel::MessageChannel(const char* tool, const Context& context, bool listens,
+                               const std::string& place)
     : worker_(context) {
     if (listens) {
-        accept(place);
+        accept(tool, place);
         return;
     }
     weft_connect_params params{};
@@ -42,9 +43,9 @@ MessageChannel::MessageChannel(const Context& context, bool listens, const std::
 }
 
 // Whoever speaks first is the peer.
-void MessageChannel::accept(const std::string& place) {
+void MessageChannel::accept(const char* tool, const std::string& place) {
     const Listener listener(worker_, place);
-    std::fprintf(stderr, "weft-perf: listening on port %u\n", unsigned{listener.port()});
+    std::fprintf(stderr, "%s: listening on port %u\n", tool, unsigned{listener.port()});
     std::optional<weft_message_info> first;
     while (!(first = worker_.peek({tag}))) {
         worker_.wait();

@@ -12,8 +12,9 @@ namespace weft::perf {
 
 class MessageChannel final : public SideChannel {
 public:
-    /// Listens at `place` for one peer, or connects to it.
-    MessageChannel(const Context& context, bool listens, const std::string& place);
+    /// Listens at `place` for one peer, or connects to it. `tool` is this program's name.
+    MessageChannel(const char* tool, const Context& context, bool listens,
+                   const std::string& place);
 
     [[nodiscard]] bool readable() override;
     [[nodiscard]] bool arm() override { return !readable() && worker_.arm(); }
@@ -26,7 +27,7 @@ private:
     std::string receive_text() override;
     bool closes_within(int timeout_ms) override;
 
-    void accept(const std::string& place);
+    void accept(const char* tool, const std::string& place);
     /// Keeps a receive posted, and handles at most one entry.
     void advance(int timeout_ms);
 

@@ -39,6 +39,8 @@ public:
     [[nodiscard]] std::size_t index() const { return index_; }
     [[nodiscard]] Side side() const { return index_ == 0 ? local_side : remote_side; }
     [[nodiscard]] bool plays(Side side) const { return plays_both_ || side == this->side(); }
+    /// Whether the ranks that may run where this one does outnumber its CPUs.
+    [[nodiscard]] bool shares_cpu() const { return shares_cpu_; }
     [[nodiscard]] const Context& context() const { return context_; }
     [[nodiscard]] const Worker& worker() const { return worker_; }
     [[nodiscard]] const Ep& ep() const { return ep_; }

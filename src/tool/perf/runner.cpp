@@ -160,31 +160,44 @@ private:
     std::unique_ptr<Test> test_;
 };
 
+std::uint64_t buffer_length(const Plan& plan, Window meaning) {
+    std::uint64_t length = 0;
+    for (const std::uint64_t size : plan.sizes) {
+        length = std::max(length, layout_for(plan, meaning, size).extent());
+    }
+    return length;
+}
+
 } // namespace
+
+Runner::Runner(const Plan& plan, const Method& method, const Context& context, std::size_t index,
+               SideChannels channels)
+    : plan_(plan), method_(method),
+      rank_(plan, context, index, channels, method.traffic, buffer_length(plan, method.window)) {
+    if (method.set_up != nullptr) {
+        method.set_up(plan, rank_);
+    }
+    rank_.barrier();
+}
+
+Measurement Runner::measure(std::uint64_t size) {
+    return RowRunner(plan_, method_, rank_, size).measure();
+}
 
 void run_plan(const Plan& plan, const Method& method, const Context& context, std::size_t index,
               SideChannels channels) {
-    std::uint64_t buffer_length = 0;
-    for (const std::uint64_t size : plan.sizes) {
-        buffer_length = std::max(buffer_length, layout_for(plan, method.window, size).extent());
-    }
-    Rank rank(plan, context, index, channels, method.traffic, buffer_length);
-    if (method.set_up != nullptr) {
-        method.set_up(plan, rank);
-    }
-    rank.barrier();
-
+    Runner runner(plan, method, context, index, channels);
     std::optional<Report> report;
     if (index == 0) {
         report.emplace(plan, method.timed, method.traffic.in_group);
     }
     for (const std::uint64_t size : plan.sizes) {
-        const Measurement measurement = RowRunner(plan, method, rank, size).measure();
+        const Measurement measurement = runner.measure(size);
         if (report) {
             report->add(measurement);
         }
     }
-    rank.barrier(); // Or one rank's leaving could look like a death to another.
+    runner.finish();
 }
 
 } // namespace weft::perf

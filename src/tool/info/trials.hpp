@@ -1,0 +1,76 @@
+// Times every path of put, get and send between two processes, with weft-perf's loops. Both
+// processes make the same calls, and get the same answers.
+#pragma once
+
+#include "perf/runner.hpp"
+
+#include <chrono>
+#include <functional>
+
+namespace weft::tool {
+
+/// An operation on one kind of memory. A put's or get's local buffer is always malloc's.
+struct Workload {
+    weft_op op;
+    weft_memory_kind remote_memory;
+};
+
+enum Pace : std::size_t { alone, in_a_stream };
+
+/// One path at one size.
+struct Trial {
+    struct Figure {
+        std::vector<double> samples_us;
+        /// What the counters say has run, as "halves over cma".
+        std::string ran;
+
+        [[nodiscard]] double median_us() const;
+    };
+
+    std::uint64_t size = 0;
+    std::array<Figure, 2> by_pace;
+
+    [[nodiscard]] bool has_run() const {
+        return !by_pace[alone].samples_us.empty() && !by_pace[in_a_stream].samples_us.empty();
+    }
+};
+
+struct Contender {
+    Workload workload;
+    /// All three are empty for the selector's own choice.
+    std::string protocol;
+    std::string transport;
+    std::string device;
+    std::vector<Trial> trials;
+
+    [[nodiscard]] bool is_automatic() const { return protocol.empty(); }
+    [[nodiscard]] std::string name() const { return protocol + " over " + transport; }
+};
+
+class Trials {
+public:
+    /// The leader starts the operations, and decides for both.
+    Trials(perf::SideChannel& channel, bool leads) : channels_{&channel}, leads_(leads) {}
+
+    /// Each path that can be used, with those of the sizes that it takes.
+    [[nodiscard]] std::vector<Contender> find_contenders(std::span<const std::uint64_t> sizes,
+                                                         bool with_automatic);
+
+    /// Gives all contenders a turn, round after round, for as long as another fits in the time.
+    /// `progress` hears what share of it has passed.
+    void run(std::vector<Contender>& contenders, std::chrono::seconds time,
+             const std::function<void(double)>& progress);
+
+    /// Calls `use` with an endpoint to the other process, in a context with the user's settings.
+    void with_endpoint(const std::function<void(const Ep&)>& use);
+
+private:
+    void take_turn(Contender& contender);
+    bool agree(bool leaders_word);
+    [[nodiscard]] std::size_t index() const { return leads_ ? 0 : 1; }
+
+    std::array<perf::SideChannel*, 1> channels_;
+    bool leads_;
+};
+
+} // namespace weft::tool
