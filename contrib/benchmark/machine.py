@@ -38,10 +38,17 @@ def describe(weft: Weft, ucx: Ucx) -> dict[str, str]:
     gpu = f"--id={setup.environment()['CUDA_VISIBLE_DEVICES']}"
     query = ("nvidia-smi", gpu, "--query-gpu=name,driver_version", "--format=csv,noheader")
     processor = find(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text)
+
+    def explanation() -> str:
+        command = [setup.find("weft-info"), "--explain", "send", "--json"]
+        return run(command, setup.environment_for_weft(), setup.timeout)
+
+    costs = {"true": "calibrated", "false": "estimated"}
     return {
         "CPU": f"{processor} ({platform.machine()}, {os.cpu_count()} CPUs)",
         "Kernel": platform.release(),
         "GPU and driver": find(r"(.+)", lambda: output_of(*query)),
         "Weft": find(r"(\d[\w.-]*)", lambda: weft.perf("--version")),
+        "Weft's costs": costs.get(find(r'"measured":(\w+)', explanation), "unknown"),
         "UCX": find(r"version: (\S+)", lambda: output_of(ucx.find("ucx_info"), "-v")),
     }

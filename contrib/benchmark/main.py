@@ -9,15 +9,17 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatch
 from pathlib import Path
+from typing import TypeVar
 
-from . import machine, network
+from . import machine, network, plot
 from .contenders import Contender, Raw, Setup, Ucx, Unavailable, Weft, WeftWithOne
-from .model import WEFT, Outcome, Row
+from .model import UCX, WEFT, Outcome, Row
 from .mpi import MpiOnItsOwn, MpiOnUcx, MpiOnWeft, OpenMpi
 from .nccl import NcclOnItsOwn, NcclOnWeft
 from .process import Failure
 from .report import Table, as_json, target_text
 from .rows import ROWS
+from .sweeps import SWEEPS, Sweep
 
 DESCRIPTION = """\
 Runs Weft, UCX and raw loops side by side, on the same CPUs, sizes, windows and kinds of memory.
@@ -25,6 +27,8 @@ They take turns, and each figure is the median of its repeats. GB is 10^9 bytes.
 The exit status is 1 if a run failed; a missed target or a skipped row is only reported."""
 
 LEAST_REPEATS = 5
+
+Named = TypeVar("Named", Row, Sweep)
 
 
 def at_least(least: int) -> Callable[[str], int]:
@@ -41,12 +45,12 @@ def cpu_pair(text: str) -> tuple[int, int]:
     return int(first), int(second)
 
 
-def chosen_rows(text: str) -> list[Row]:
+def chosen(everything: Sequence[Named], text: str, what: str) -> list[Named]:
     patterns = text.split(",")
     for pattern in patterns:
-        if not any(fnmatch(row.name, pattern) for row in ROWS):
-            raise argparse.ArgumentTypeError(f"no row is named {pattern} (see --help)")
-    return [row for row in ROWS if any(fnmatch(row.name, pattern) for pattern in patterns)]
+        if not any(fnmatch(each.name, pattern) for each in everything):
+            raise argparse.ArgumentTypeError(f"no {what} is named {pattern} (see --help)")
+    return [each for each in everything if any(fnmatch(each.name, one) for one in patterns)]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -54,12 +58,13 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="contrib/bench",
         description=DESCRIPTION,
-        epilog="rows:" + listing,
+        epilog=f"rows:{listing}\n\nsweeps:\n  {', '.join(sweep.name for sweep in SWEEPS)}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     build = Path(__file__).resolve().parents[2] / "build"
     add = parser.add_argument
-    add("--only", type=chosen_rows, default=ROWS, metavar="ROWS", help="such as host-put,'*cuda*'")
+    add("--only", default="*", metavar="NAMES", help="such as host-put,'*cuda*'")
+    add("--sweep", type=Path, metavar="DIR", help="run sweeps in place of rows, and plot them there")
     add("--bin", type=Path, default=build, metavar="DIR", help="where weft-perf and weft-raw-* are")
     add("--ucx", type=Path, metavar="DIR", help="UCX's prefix (default: search PATH)")
     add("--cpus", type=cpu_pair, metavar="A,B", help="default: two neighbouring cores")
@@ -67,7 +72,17 @@ def parse_arguments() -> argparse.Namespace:
     add("--time", type=at_least(1), default=200, metavar="MS", help="to measure a repeat (200)")
     add("--timeout", type=at_least(1), default=20, metavar="S", help="for one run (20)")
     add("--json", type=Path, metavar="FILE", help="also write every sample there")
-    return parser.parse_args()
+    arguments = parser.parse_args()
+    try:
+        if arguments.sweep:
+            arguments.sweeps = chosen(SWEEPS, arguments.only, "sweep")
+            arguments.rows = [row for each in arguments.sweeps for row in each.rows(arguments.time)]
+            arguments.sweep.mkdir(parents=True, exist_ok=True)
+        else:
+            arguments.sweeps, arguments.rows = [], chosen(ROWS, arguments.only, "row")
+    except (argparse.ArgumentTypeError, OSError) as error:
+        parser.error(str(error))
+    return arguments
 
 
 def run_row(row: Row, contenders: Sequence[Contender], repeats: int) -> Outcome:
@@ -90,6 +105,17 @@ def run_row(row: Row, contenders: Sequence[Contender], repeats: int) -> Outcome:
                 outcome.samples.setdefault(contender.name, []).append(sample)
         order.reverse()
     return outcome
+
+
+def write_plot(sweep: Sweep, outcomes: Sequence[Outcome], folder: Path) -> None:
+    own = [outcome for outcome in outcomes if outcome.row.name.startswith(sweep.name)]
+    series = {
+        name: points
+        for name in (WEFT, UCX)
+        if (points := [(each.row.size, figure) for each in own if (figure := each.median(name))])
+    }
+    if series:
+        (folder / f"{sweep.name}.svg").write_text(plot.draw(sweep.title, sweep.metric.unit, series))
 
 
 def main() -> int:
@@ -115,10 +141,10 @@ def main() -> int:
     )
     facts["Method"] = f"median of {arguments.repeats} repeats, on CPUs {cpus[0]} and {cpus[1]}"
     print("".join(f"- {name}: {fact}\n" for name, fact in facts.items()))
-    table = Table(arguments.only)
+    table = Table(arguments.rows)
     outcomes: list[Outcome] = []
     try:
-        for row in arguments.only:
+        for row in arguments.rows:
             outcomes.append(run_row(row, contenders, arguments.repeats))
             table.add(outcomes[-1])
             if arguments.json:  # After each row, so that a run that is cut short leaves its part.
@@ -127,6 +153,8 @@ def main() -> int:
     finally:
         for contender in contenders:
             contender.close()
+        for sweep in arguments.sweeps:
+            write_plot(sweep, outcomes, arguments.sweep)
 
     totals = Counter(outcome.verdict for outcome in outcomes)
     summary = ", ".join(f"{totals[word]} {word}" for word in ("met", "missed", "failed", "skipped"))

@@ -93,6 +93,19 @@ refuses_bad_flags() {
     exits_with 2 bench --repeats 4
 }
 
+plots_a_sweep() {
+    DOUBLE_FAULT=no-gpu with_doubles 0 --sweep plots --only cuda-latency
+    equal "$(ls plots)" ""
+    exits_with 2 bench --sweep plots --only host-put
+    contains "$stderr" "no sweep is named host-put"
+    with_doubles 0 --sweep plots --only shm-latency --ucx nowhere
+    equal "$(report "rows[0]['size'], rows[-1]['size']")" "1 268435456"
+    equal "$(python3 -c 'from xml.etree import ElementTree as tree
+dots = tree.parse("plots/shm-latency.svg").findall(".//{*}g[@id=\"Weft\"]/{*}circle")
+print(len(dots), dots[0].get("cx"), dots[-1].get("cx"), dots[0][0].text)')" \
+        "$(report "len(rows), '70.0 610.0 Weft, 1 B: %.4g us' % rows[0]['medians']['Weft']")"
+}
+
 runs_the_real_programs() {
     need_tools
     exits_with 0 bench --bin "$TEST_BUILD_DIR" --ucx nowhere --time 1 \
@@ -130,6 +143,7 @@ check "it reports a missed target" reports_a_miss
 check "it says why a row failed, and goes on" goes_on_after_a_failure
 check "it ends a run that hangs" ends_a_run_that_hangs
 check "it skips GPU rows without a GPU" skips_without_a_gpu
+check "it plots a sweep" plots_a_sweep
 check "it refuses bad flags" refuses_bad_flags
 check "it runs weft-perf and the raw loops" runs_the_real_programs
 check "it runs Open MPI on Weft" runs_open_mpi_on_weft
