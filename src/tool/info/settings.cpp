@@ -39,13 +39,14 @@ std::string markdown_cell(std::string_view text) {
 
 void print_as_text(const weft_setting_info& setting) {
     constexpr std::size_t indent = 4;
+    constexpr std::size_t about_column = 39;
     std::string about = setting.type;
     if (std::string_view(setting.source) != "default") {
         about = std::string("set by the ") + setting.source + "; " + about + ", default " +
                 (*setting.default_value == '\0' ? "empty" : setting.default_value);
     }
     const std::string assignment = std::string(setting.name) + "=" + setting.value;
-    std::printf("%-36s  (%s)\n", assignment.c_str(), about.c_str());
+    std::printf("%-36s  (%s\n", assignment.c_str(), wrapped(about + ")", about_column).c_str());
     std::printf("%*s%s\n", static_cast<int>(indent), "", wrapped(setting.help, indent).c_str());
 }
 
