@@ -112,7 +112,11 @@ unsigned ShmEndpoint::receive() {
         }
     }
     heard_lately_ = true;
-    spoke_last_ = false;
+    // In a conversation an answer is likely, and its cache line can travel while the caller makes
+    // it. Claimed any sooner, the line would be back with the polling peer before it is written.
+    if (std::exchange(spoke_last_, false)) {
+        writer_.claim_next();
+    }
     if (outcome == RingReader::Outcome::garbled) [[unlikely]] {
         state_ = State::broken;
         unlink();

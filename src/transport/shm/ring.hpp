@@ -102,6 +102,9 @@ public:
         prefetch_for_writing(&ring_->slots[(head_.messages + slots_ahead) % slot_count]);
     }
 
+    /// For an answer that is about to be written.
+    void claim_next() const { prefetch_for_writing(&ring_->slots[head_.messages % slot_count]); }
+
     [[nodiscard]] bool is_watched() const {
         // Keeps the compiler, though not the processor, from asking before the message is stored.
         std::atomic_signal_fence(std::memory_order_seq_cst);
