@@ -8,7 +8,8 @@
 namespace weft {
 
 /// Copies up to 64 bytes without a call.
-inline void copy_short(std::byte* to, const std::byte* from, std::size_t length) {
+[[gnu::always_inline]] inline void copy_short(std::byte* to, const std::byte* from,
+                                              std::size_t length) {
     const auto both_ends = [&]<std::size_t Size>() {
         std::memcpy(to, from, Size);
         std::memcpy(to + length - Size, from + length - Size, Size);

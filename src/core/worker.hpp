@@ -60,7 +60,7 @@ public:
     unsigned progress() {
         unsigned work = 0;
         for (Iface* iface : polled_) {
-            work += iface->progress();
+            work += iface->is_dormant ? 0 : iface->progress();
         }
         if (engine_.copier != nullptr) {
             work += engine_.copier->progress();
@@ -78,7 +78,9 @@ public:
             work += collectives->progress();
         }
         for (Iface* iface : gathering_) {
-            iface->push();
+            if (!iface->is_dormant) {
+                iface->push();
+            }
         }
         work_done_ += work;
         ++polls_;

@@ -15,6 +15,25 @@
 
 namespace weft {
 
+/// An assignment would read in wider pieces than were just written. The processor then waits until
+/// all earlier stores have left, and one to a peer's ring takes a cache line's journey.
+[[gnu::always_inline]] inline void copy_by_field(const volatile weft_completion& from,
+                                                 weft_completion& to) {
+    to.context = from.context;
+    to.op = from.op;
+    to.status = from.status;
+    to.length = from.length;
+    to.peer = from.peer;
+    to.message = from.message;
+    to.tag = from.tag;
+    to.immediate = from.immediate;
+    to.sent_length = from.sent_length;
+    to.buffer = from.buffer;
+    to.flags = from.flags;
+    to.reserved = 0;
+}
+static_assert(sizeof(weft_completion) == 80);
+
 class CompletionQueue : public weft_cq {
 public:
     static constexpr std::size_t default_capacity = 4096;
@@ -61,7 +80,7 @@ public:
             return read_slowly(static_cast<std::byte*>(entries), count, entry_size);
         }
         for (std::size_t index = 0; index < count; ++index) {
-            static_cast<weft_completion*>(entries)[index] = ring_[head_++ & mask_];
+            copy_by_field(ring_[head_++ & mask_], static_cast<weft_completion*>(entries)[index]);
         }
         return count;
     }

@@ -69,7 +69,7 @@ private:
 class SelfEndpoint final : public AddressEndpoint<OwnMemory> {
 public:
     /// `active` is where the iface keeps the endpoint to its own worker; null for other workers.
-    explicit SelfEndpoint(SelfEndpoint** active) : active_(active) {}
+    SelfEndpoint(Iface& iface, SelfEndpoint** active) : iface_(iface), active_(active) {}
     ~SelfEndpoint() override {
         if (sink_ != nullptr && *active_ == this) {
             *active_ = nullptr;
@@ -82,6 +82,7 @@ public:
         if (active_ != nullptr) {
             sink_ = &sink;
             *active_ = this;
+            iface_.is_dormant = false;
         }
     }
 
@@ -102,6 +103,7 @@ public:
     unsigned deliver() { return has_messages() ? messages_.deliver(*sink_) : 0; }
 
 private:
+    Iface& iface_;
     SelfEndpoint** active_;
     MessageSink* sink_ = nullptr;
     Loopback messages_;
@@ -109,14 +111,16 @@ private:
 
 class SelfIface final : public Iface {
 public:
-    explicit SelfIface(const Capabilities& capabilities) : capabilities_(capabilities) {}
+    explicit SelfIface(const Capabilities& capabilities) : capabilities_(capabilities) {
+        is_dormant = true;
+    }
 
     Result<std::unique_ptr<Endpoint>> accept_peer(const PeerInfo& peer,
                                                   Parcel& /*offer*/) override {
         if (!peer.same_process) {
             return Status::error(WEFT_ERR_UNSUPPORTED, "the peer is another process");
         }
-        return std::make_unique<SelfEndpoint>(peer.same_worker ? &own_ : nullptr);
+        return std::make_unique<SelfEndpoint>(*this, peer.same_worker ? &own_ : nullptr);
     }
 
     Estimate estimate(const PathQuery& /*query*/) override {

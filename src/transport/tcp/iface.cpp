@@ -33,7 +33,7 @@ TcpEndpoint::TcpEndpoint(TcpIface& iface)
 
 TcpEndpoint::~TcpEndpoint() {
     if (sink_ != nullptr) {
-        --iface_.active_;
+        iface_.is_dormant = --iface_.active_ == 0;
         if (iface_.favourite_ == this) {
             iface_.favourite_ = nullptr;
         }
@@ -49,6 +49,7 @@ TcpEndpoint::~TcpEndpoint() {
 void TcpEndpoint::activate(MessageSink& sink) {
     sink_ = &sink;
     ++iface_.active_;
+    iface_.is_dormant = false;
     iface_.idle_polls_ = 0;
     reader_.open(stream_->descriptor());
     writer_.open(stream_->descriptor());

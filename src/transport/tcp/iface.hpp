@@ -61,7 +61,7 @@ private:
 
 class TcpIface final : public Iface {
 public:
-    explicit TcpIface(Descriptor epoll) : epoll_(std::move(epoll)) {}
+    explicit TcpIface(Descriptor epoll) : epoll_(std::move(epoll)) { is_dormant = true; }
 
     Result<std::unique_ptr<Endpoint>> accept_peer(const PeerInfo& peer, Parcel& offer) override;
     Estimate estimate(const PathQuery& query) override;

@@ -350,6 +350,9 @@ public:
 
     /// The worker is about to sleep. Returns for how long it may; zero if there is work.
     virtual Duration arm() { return forever; }
+
+    /// While it is set, the worker spares itself `progress` and `push`. For the worker's thread.
+    bool is_dormant = false;
 };
 
 /// A device, opened by one context. Thread-safe; it outlives all that it has made.

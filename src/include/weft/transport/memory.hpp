@@ -44,6 +44,8 @@ struct MemoryInfo {
     std::int16_t device = -1;
     /// Set by the provider for memory that its kernels must not touch, such as another context's.
     bool driver_copies_only = false;
+    /// Seven bytes would be copied in two overlapping parts, which stalls the processor.
+    std::uint8_t unused = 0;
 
     [[nodiscard]] bool on_gpu() const { return (kind_bit(kind) & gpu_kinds) != 0; }
     bool operator==(const MemoryInfo&) const = default;
