@@ -91,9 +91,6 @@ void Agreement::start(Passage& passage, std::span<const Exchange> steps) {
         Inbox& inbox = *inboxes_[index];
         inbox.member = steps[index].member;
         inbox.is_pending = steps[index].receives;
-        if (inbox.is_pending) {
-            circle_.receive(inbox.member, tag::agreement, span_of(*inbox.message), inbox);
-        }
     }
     rides_ = passage.plan.algorithm == Algorithm::doubling;
     heard_ = passage.source.memory.on_gpu() || passage.result.memory.on_gpu()
@@ -102,12 +99,23 @@ void Agreement::start(Passage& passage, std::span<const Exchange> steps) {
     own_->signature = sign(passage.plan);
     own_length_ = rides_ ? passage.source.length : 0;
     if (own_length_ > 0 && passage.source.memory.on_gpu()) [[unlikely]] {
+        expect_all(steps);
         is_waiting_ = true;
         through_pinned(passage.source, true);
         return;
     }
+    // The first message travels while the receives are posted. Outcomes come only in a poll.
     copy_bytes(own_->data.data(), {passage.source.address, own_length_});
     exchange();
+    expect_all(steps);
+}
+
+void Agreement::expect_all(std::span<const Exchange> steps) {
+    for (std::size_t index = 0; index < steps.size(); ++index) {
+        if (Inbox& inbox = *inboxes_[index]; steps[index].receives) {
+            circle_.receive(inbox.member, tag::agreement, span_of(*inbox.message), inbox);
+        }
+    }
 }
 
 void Agreement::exchange() {

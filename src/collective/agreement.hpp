@@ -62,6 +62,7 @@ private:
         std::uint64_t heard = 0;
     };
 
+    void expect_all(std::span<const Exchange> steps);
     void exchange();
     void send_ended(const weft_completion& entry);
     void advance();

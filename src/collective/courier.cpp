@@ -3,29 +3,24 @@
 #include "protocol/message/messages.hpp"
 
 namespace weft::collective {
-namespace {
 
 static_assert(work_space < message::tagged_spaces && notice_space < message::tagged_spaces);
 
-[[gnu::always_inline]] inline weft_op_params options_for(const Bytespan& bytes,
-                                                         Addressee* addressee) {
-    weft_op_params params{};
-    params.context = addressee;
-    params.region = bytes.region;
+[[gnu::always_inline]] inline void Courier::address(const Bytespan& bytes, Addressee* addressee) {
+    params_.context = addressee;
+    params_.region = bytes.region;
     // A statement cannot say all that the driver does of GPU memory.
-    params.memory = bytes.memory.on_gpu() ? WEFT_MEMORY_DEFAULT : bytes.memory.kind;
-    return params;
+    params_.memory = bytes.memory.on_gpu() ? WEFT_MEMORY_DEFAULT : bytes.memory.kind;
 }
-
-} // namespace
 
 void Courier::send(Peer& peer, std::uint8_t space, std::uint64_t tag, const Bytespan& bytes,
                    std::uint64_t immediate, Addressee* addressee) {
-    weft_op_params params = options_for(bytes, addressee);
-    params.flags = WEFT_IMMEDIATE | (addressee == nullptr ? WEFT_SILENT | WEFT_INJECT : 0);
-    params.immediate = immediate;
-    if (Status status = worker_.messages().sender.send(peer, message::label_for(space, tag, params),
-                                                       {bytes.address, bytes.length}, params, cq_);
+    address(bytes, addressee);
+    params_.flags = WEFT_IMMEDIATE | (addressee == nullptr ? WEFT_SILENT | WEFT_INJECT : 0);
+    params_.immediate = immediate;
+    if (Status status =
+            worker_.messages().sender.send(peer, message::label_for(space, tag, params_),
+                                           {bytes.address, bytes.length}, params_, cq_);
         !status.ok()) [[unlikely]] {
         refuse(addressee, WEFT_OP_SEND, peer.id, std::move(status));
     }
@@ -33,10 +28,11 @@ void Courier::send(Peer& peer, std::uint8_t space, std::uint64_t tag, const Byte
 
 void Courier::receive(weft_peer_id peer, std::uint8_t space, std::uint64_t tag, std::uint64_t mask,
                       const Bytespan& bytes, Addressee& addressee) {
-    weft_op_params params = options_for(bytes, &addressee);
-    params.tag_space = space;
+    address(bytes, &addressee);
+    params_.flags = 0;
+    params_.tag_space = space;
     if (Status status = worker_.messages().receiver.receive(
-            {peer, tag, mask}, {bytes.address, bytes.length}, params, cq_);
+            {peer, tag, mask}, {bytes.address, bytes.length}, params_, cq_);
         !status.ok()) [[unlikely]] {
         refuse(&addressee, WEFT_OP_RECV, peer, std::move(status));
     }

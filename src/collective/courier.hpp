@@ -65,10 +65,13 @@ public:
     unsigned deliver();
 
 private:
+    void address(const Bytespan& bytes, Addressee* addressee);
     void refuse(Addressee* addressee, weft_op op, weft_peer_id peer, Status why);
 
     Worker& worker_;
     CompletionQueue cq_;
+    /// Kept between calls, since clearing it takes as long as a short send.
+    weft_op_params params_{};
 };
 
 } // namespace weft::collective

@@ -12,18 +12,20 @@ struct Datatype {
     std::uint32_t size;
 };
 
+inline constexpr Datatype datatypes[] = {{"int8", 1},  {"uint8", 1},  {"int32", 4}, {"uint32", 4},
+                                         {"int64", 8}, {"uint64", 8}, {"half", 2},  {"bfloat16", 2},
+                                         {"float", 4}, {"double", 8}};
+inline constexpr const char* reduction_names[] = {"sum", "product", "min", "max"};
+
 /// {null, 0} for an unknown one.
 constexpr Datatype describe(weft_datatype type) {
-    constexpr Datatype all[] = {{"int8", 1},  {"uint8", 1},  {"int32", 4}, {"uint32", 4},
-                                {"int64", 8}, {"uint64", 8}, {"half", 2},  {"bfloat16", 2},
-                                {"float", 4}, {"double", 8}};
-    return type >= WEFT_TYPE_INT8 && type <= WEFT_TYPE_DOUBLE ? all[type - WEFT_TYPE_INT8]
+    return type >= WEFT_TYPE_INT8 && type <= WEFT_TYPE_DOUBLE ? datatypes[type - WEFT_TYPE_INT8]
                                                               : Datatype{nullptr, 0};
 }
 
 constexpr const char* name_of(weft_reduction op) {
-    constexpr const char* names[] = {"sum", "product", "min", "max"};
-    return op >= WEFT_REDUCE_SUM && op <= WEFT_REDUCE_MAX ? names[op - WEFT_REDUCE_SUM] : nullptr;
+    return op >= WEFT_REDUCE_SUM && op <= WEFT_REDUCE_MAX ? reduction_names[op - WEFT_REDUCE_SUM]
+                                                          : nullptr;
 }
 
 /// The loops for one instruction set. All sets give the same bits.
