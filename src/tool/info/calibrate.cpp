@@ -55,8 +55,8 @@ std::string save(const Ep& ep, const std::vector<Contender>& contenders) {
                 timings.push_back({contender.workload.op, WEFT_MEMORY_HOST,
                                    contender.workload.remote_memory, 0, contender.protocol.c_str(),
                                    contender.transport.c_str(), contender.device.c_str(),
-                                   trial.size, trial.by_pace[alone].median_us(),
-                                   trial.by_pace[in_a_stream].median_us()});
+                                   trial.size, trial.by_pace[alone].typical_us(),
+                                   trial.by_pace[in_a_stream].typical_us()});
             }
         }
     }

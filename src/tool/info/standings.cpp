@@ -34,9 +34,9 @@ Standings standings_of(const std::vector<Contender>& contenders) {
                 const Trial::Figure& figure = trial.by_pace[pace];
                 if (contender.is_automatic()) {
                     heat.automatic = &figure;
-                } else if (heat.fastest == nullptr || figure.median_us() < heat.fastest_us) {
+                } else if (heat.fastest == nullptr || figure.typical_us() < heat.fastest_us) {
                     heat.fastest = &contender;
-                    heat.fastest_us = figure.median_us();
+                    heat.fastest_us = figure.typical_us();
                 }
             }
         }
@@ -63,8 +63,8 @@ void print_timings(const Contender& contender, const std::string& path) {
                         {"transport", contender.transport.c_str()},
                         {"device", contender.device.c_str()},
                         {"size", trial.size},
-                        {"lone_us", trial.by_pace[alone].median_us()},
-                        {"stream_us", trial.by_pace[in_a_stream].median_us()},
+                        {"lone_us", trial.by_pace[alone].typical_us()},
+                        {"stream_us", trial.by_pace[in_a_stream].typical_us()},
                         {"samples", std::uint64_t{trial.by_pace[alone].samples_us.size()}},
                         {"file", path.c_str()}});
         }
@@ -116,7 +116,7 @@ void print_audit(const std::vector<Contender>& contenders, Format format) {
             if (heat.fastest == nullptr || heat.automatic == nullptr) {
                 continue;
             }
-            const double chosen_us = heat.automatic->median_us();
+            const double chosen_us = heat.automatic->typical_us();
             const double ratio = ratios.emplace_back(chosen_us / heat.fastest_us);
             if (format == Format::json) {
                 print_json({{"op", names[0].c_str()},

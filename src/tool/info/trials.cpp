@@ -1,7 +1,12 @@
 #include "info/trials.hpp"
 
+#include <sched.h>
+
 #include <algorithm>
 #include <bitset>
+#include <deque>
+#include <map>
+#include <numeric>
 
 namespace weft::tool {
 namespace {
@@ -15,7 +20,9 @@ constexpr std::array<Workload, 5> workloads{{{WEFT_OP_SEND, WEFT_MEMORY_HOST},
                                              {WEFT_OP_GET, WEFT_MEMORY_SHARED}}};
 
 /// Many short samples, spread over the run, see through a machine's drift; few long ones do not.
-constexpr double sample_seconds = 0.002;
+constexpr double sample_seconds = 0.0005;
+/// A path that took so many times as long as another, twice, is not timed again at that size.
+constexpr double hopeless = 2.5;
 /// After an operation this slow, bandwidth is all that counts, and larger sizes are left out.
 constexpr double slow_us = 5000;
 
@@ -133,13 +140,107 @@ bool has_carried(const Contender& contender, const perf::Measurement& measuremen
              (counted == "pipelined" && measurement.protocol == "eager")));
 }
 
+/// A contender that is ready to be timed at one pace.
+struct Entrant {
+    Entrant(Contender& its_contender, Pace its_pace, bool leads, perf::SideChannels channels)
+        : contender(its_contender), pace(its_pace), context(make_context_for(contender, leads)),
+          plan(plan_for(contender.workload, pace, contender.trials.back().size)),
+          runner(plan, method_for(plan), context, leads ? 0 : 1, channels) {}
+
+    /// Returns the microseconds, which both sides get alike.
+    double time(Trial& trial) {
+        constexpr std::uint64_t in_flight = 2 << 20;
+        plan.window = pace == alone ? 1 : std::clamp<std::uint64_t>(in_flight / trial.size, 3, 64);
+        const perf::Measurement measurement = runner.measure(trial.size);
+        const double us = measurement.seconds / measurement.transfers * 1e6;
+        if (runner.rank().agree(int{has_carried(contender, measurement)}) != 0) {
+            trial.by_pace[pace].samples_us.push_back(us);
+            trial.by_pace[pace].ran = measurement.protocol + " over " + measurement.transport;
+        }
+        return us;
+    }
+
+    Contender& contender;
+    Pace pace;
+    Context context;
+    perf::Plan plan;
+    perf::Runner runner;
+    /// Larger sizes would take too long.
+    std::uint64_t largest = UINT64_MAX;
+};
+
+/// The paths at one size. They are timed one right after the other, so that they meet the same
+/// machine.
+class Heat {
+public:
+    void add(Entrant& entrant, Trial& trial) { field_.push_back({&entrant, &trial}); }
+
+    void run() {
+        std::erase_if(field_, [](const Place& one) {
+            return one.losses == 2 || one.trial->size > one.entrant->largest;
+        });
+        double best_us = std::numeric_limits<double>::infinity();
+        for (Place& place : field_) {
+            place.last_us = place.entrant->time(*place.trial);
+            best_us = std::min(best_us, place.last_us);
+            // A short operation is that slow only if it was disturbed.
+            if (place.last_us > slow_us && place.trial->size >= (1 << 20)) {
+                place.entrant->largest = place.trial->size;
+            }
+        }
+        for (Place& place : field_) {
+            place.losses = place.last_us > hopeless * best_us ? place.losses + 1 : 0;
+        }
+        std::ranges::reverse(field_);
+    }
+
+private:
+    struct Place {
+        Entrant* entrant;
+        Trial* trial;
+        double last_us = 0;
+        unsigned losses = 0;
+    };
+    std::vector<Place> field_;
+};
+
+/// While it lives, the two processes keep off each other's CPU. The scheduler likes to wake one
+/// where the other runs.
+class Apart {
+public:
+    explicit Apart(perf::Rank& rank) {
+        const int here = sched_getcpu();
+        const auto leaders = static_cast<std::size_t>(rank.agree(std::max(here, 0)));
+        if (sched_getaffinity(0, sizeof allowed_, &allowed_) != 0) {
+            return;
+        }
+        cpu_set_t cpus = allowed_;
+        if (rank.index() == 0) {
+            CPU_ZERO(&cpus);
+            CPU_SET(leaders, &cpus);
+        } else {
+            CPU_CLR(leaders, &cpus);
+        }
+        sched_setaffinity(0, sizeof cpus, &cpus); // If none is left, nothing changes.
+    }
+    Apart(const Apart&) = delete;
+    Apart& operator=(const Apart&) = delete;
+    ~Apart() { sched_setaffinity(0, sizeof allowed_, &allowed_); }
+
+private:
+    cpu_set_t allowed_{};
+};
+
 } // namespace
 
-double Trial::Figure::median_us() const {
+double Trial::Figure::typical_us() const {
     std::vector<double> sorted = samples_us;
     std::ranges::sort(sorted);
-    // Of two in the middle the lower, since a disturbance only ever adds time.
-    return sorted.at((sorted.size() - 1) / 2);
+    // Of few samples the slow ones go first, since a disturbance only ever adds time.
+    const auto count = static_cast<std::ptrdiff_t>(sorted.size());
+    const auto first = sorted.begin() + count / 4;
+    const auto last = sorted.end() - (count + 2) / 4;
+    return std::accumulate(first, last, 0.0) / static_cast<double>(last - first);
 }
 
 std::vector<Contender> Trials::find_contenders(std::span<const std::uint64_t> sizes,
@@ -185,43 +286,49 @@ std::vector<Contender> Trials::find_contenders(std::span<const std::uint64_t> si
 
 void Trials::run(std::vector<Contender>& contenders, std::chrono::seconds time,
                  const std::function<void(double)>& progress) {
+    // Each pass has new buffers and rings, whose place in the caches is luck.
+    const auto passes = static_cast<std::size_t>(std::max<std::int64_t>(time.count() / 10, 1));
     const Clock::time_point start = Clock::now();
     const auto share_used = [&] {
         return std::chrono::duration<double>(Clock::now() - start) / time;
     };
-    for (double rounds = 1;; ++rounds) {
-        for (Contender& contender : contenders) {
-            take_turn(contender);
-            progress(std::min(share_used(), 1.0));
+    double share_due = 0;
+    std::size_t pass = 0;
+    do {
+        for (auto first = contenders.begin(); first != contenders.end();) {
+            const auto last = std::find_if(first, contenders.end(), [&](const Contender& other) {
+                return other.workload != first->workload;
+            });
+            const std::span<Contender> rivals(std::exchange(first, last), last);
+            for (const Pace pace : {alone, in_a_stream}) {
+                share_due += static_cast<double>(rivals.size()) /
+                             static_cast<double>(2 * passes * contenders.size());
+                race(rivals, pace, [&] {
+                    progress(std::min(share_used(), 1.0));
+                    return agree(share_used() < share_due);
+                });
+            }
         }
-        if (!agree(share_used() * (rounds + 1) / rounds < 1)) {
-            return;
-        }
-    }
+    } while (agree(++pass < passes));
 }
 
-void Trials::take_turn(Contender& contender) {
-    const Context context = make_context_for(contender, leads_);
-    std::vector<Trial>& trials = contender.trials;
-    for (const Pace pace : {alone, in_a_stream}) {
-        perf::Plan plan = plan_for(contender.workload, pace, trials.at(trials.size() - 1).size);
-        perf::Runner runner(plan, method_for(plan), context, index(), channels_);
-        for (Trial& trial : trials) {
-            constexpr std::uint64_t in_flight = 4 << 20;
-            plan.window =
-                pace == alone ? 1 : std::clamp<std::uint64_t>(in_flight / trial.size, 3, 64);
-            const perf::Measurement measurement = runner.measure(trial.size);
-            const double us = measurement.seconds / measurement.transfers * 1e6;
-            if (agree(has_carried(contender, measurement))) {
-                trial.by_pace[pace].samples_us.push_back(us);
-                trial.by_pace[pace].ran = measurement.protocol + " over " + measurement.transport;
-            }
-            // A short operation is that slow only if it was disturbed.
-            if (us > slow_us && trial.size >= (1 << 20)) {
-                break;
-            }
+void Trials::race(std::span<Contender> rivals, Pace pace, const std::function<bool()>& goes_on) {
+    std::deque<Entrant> entrants;
+    std::map<std::uint64_t, Heat> heats;
+    for (Contender& contender : rivals) {
+        Entrant& entrant = entrants.emplace_back(contender, pace, leads_, channels_);
+        for (Trial& trial : contender.trials) {
+            heats[trial.size].add(entrant, trial);
         }
-        runner.finish();
+    }
+    const Apart apart(entrants.front().runner.rank());
+    do {
+        for (auto& [size, heat] : heats) {
+            heat.run();
+        }
+    } while (goes_on());
+    for (Entrant& entrant : entrants) {
+        entrant.runner.finish();
     }
 }
 

@@ -13,6 +13,8 @@ namespace weft::tool {
 struct Workload {
     weft_op op;
     weft_memory_kind remote_memory;
+
+    bool operator==(const Workload&) const = default;
 };
 
 enum Pace : std::size_t { alone, in_a_stream };
@@ -24,7 +26,8 @@ struct Trial {
         /// What the counters say has run, as "halves over cma".
         std::string ran;
 
-        [[nodiscard]] double median_us() const;
+        /// The mean of the middle half. A median would jump where the machine has two speeds.
+        [[nodiscard]] double typical_us() const;
     };
 
     std::uint64_t size = 0;
@@ -56,8 +59,8 @@ public:
     [[nodiscard]] std::vector<Contender> find_contenders(std::span<const std::uint64_t> sizes,
                                                          bool with_automatic);
 
-    /// Gives all contenders a turn, round after round, for as long as another fits in the time.
-    /// `progress` hears what share of it has passed.
+    /// Times them all, for about this long, and at least once. `progress` hears what share of it
+    /// has passed.
     void run(std::vector<Contender>& contenders, std::chrono::seconds time,
              const std::function<void(double)>& progress);
 
@@ -65,7 +68,8 @@ public:
     void with_endpoint(const std::function<void(const Ep&)>& use);
 
 private:
-    void take_turn(Contender& contender);
+    /// `goes_on` is asked after each round.
+    void race(std::span<Contender> rivals, Pace pace, const std::function<bool()>& goes_on);
     bool agree(bool leaders_word);
     [[nodiscard]] std::size_t index() const { return leads_ ? 0 : 1; }
 

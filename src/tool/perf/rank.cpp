@@ -170,20 +170,20 @@ void Rank::pause() const {
     sched_yield(); // What is waited for may need this very CPU.
 }
 
-std::string Rank::share_bytes(const std::string& own) {
+std::string Rank::share_bytes(const std::string& own, Heed heed) {
     // Two ranks send at the same time, so that neither leaves before the other.
     if (ranks_ == 2) {
         channels_.front()->send(own);
-        const std::string theirs = receive(*channels_.front(), own.size());
+        const std::string theirs = receive(*channels_.front(), own.size(), heed);
         return index_ == 0 ? own + theirs : theirs + own;
     }
     if (index_ != 0) {
         channels_.front()->send(own);
-        return receive(*channels_.front(), ranks_ * own.size());
+        return receive(*channels_.front(), ranks_ * own.size(), heed);
     }
     std::string all = own;
     for (SideChannel* channel : channels_) {
-        all += receive(*channel, own.size());
+        all += receive(*channel, own.size(), heed);
     }
     for (SideChannel* channel : channels_) {
         channel->send(all);
@@ -191,8 +191,8 @@ std::string Rank::share_bytes(const std::string& own) {
     return all;
 }
 
-std::string Rank::receive(SideChannel& channel, std::size_t length) {
-    serve_until_message(channel);
+std::string Rank::receive(SideChannel& channel, std::size_t length, Heed heed) {
+    serve_until_message(channel, heed);
     std::string message = channel.receive();
     if (message.size() != length) {
         throw PeerFailure("the peer process is out of step with this one");
@@ -202,9 +202,10 @@ std::string Rank::receive(SideChannel& channel, std::size_t length) {
 
 // This is where the target of a test spends its time. On a path that needs its help it polls
 // without a break. On a direct one it finds no work and sleeps, which leaves its core to others.
-void Rank::serve_until_message(SideChannel& channel) {
+void Rank::serve_until_message(SideChannel& channel, Heed heed) {
     using Clock = std::chrono::steady_clock;
-    const unsigned polls_between_looks = shares_cpu_ ? 1 : polls_between_pauses;
+    const unsigned polls_between_looks =
+        shares_cpu_ || heed == Heed::channel ? 1 : polls_between_pauses;
     std::array<pollfd, 2> watched{{{worker_.fd(), POLLIN, 0}, {channel.fd(), POLLIN, 0}}};
     Clock::time_point last_work = Clock::now();
     while (!channel.readable()) {

@@ -90,7 +90,7 @@ public:
     std::vector<Plain> share(const Plain& value) {
         static_assert(std::is_trivially_copyable_v<Plain>);
         const std::string bytes =
-            share_bytes({reinterpret_cast<const char*>(&value), sizeof(value)});
+            share_bytes({reinterpret_cast<const char*>(&value), sizeof(value)}, Heed::worker);
         std::vector<Plain> values(ranks_);
         std::memcpy(static_cast<void*>(values.data()), bytes.data(), bytes.size());
         return values;
@@ -100,7 +100,8 @@ public:
     Plain exchange(const Plain& value) {
         return share(value)[ranks_ - 1 - index_];
     }
-    void barrier() { share('b'); }
+    /// The ranks leave it at nearly the same time.
+    void barrier() { share_bytes("b", Heed::channel); }
     /// The local side's value, on all ranks.
     template <typename Plain>
     Plain agree(const Plain& value) {
@@ -108,6 +109,9 @@ public:
     }
 
 private:
+    /// What a waiting rank answers soonest.
+    enum class Heed { worker, channel };
+
     /// Some tens of microseconds: rare enough that a pause does not show in a latency.
     static constexpr unsigned polls_between_pauses = 8192;
     /// How soon a sleeping rank notices that a channel has closed.
@@ -122,9 +126,9 @@ private:
     void connect(bool in_group);
     void check_operations() const;
     void pause() const;
-    std::string share_bytes(const std::string& own);
-    std::string receive(SideChannel& channel, std::size_t length);
-    void serve_until_message(SideChannel& channel);
+    std::string share_bytes(const std::string& own, Heed heed);
+    std::string receive(SideChannel& channel, std::size_t length, Heed heed);
+    void serve_until_message(SideChannel& channel, Heed heed);
 
     std::size_t index_;
     std::size_t ranks_;

@@ -61,7 +61,7 @@ class BothWays : public Test {
 public:
     explicit BothWays(const Trial& trial) : trial_(trial) {}
 
-    // The barriers keep all of the remote side's work within the local side's clock.
+    // The two meetings keep all of the remote side's work within the local side's clock.
     void run(std::uint64_t iterations) override {
         Rank& rank = trial_.rank;
         rank.barrier();
@@ -72,7 +72,7 @@ public:
             stream(rank, trial_.layout, trial_.window, iterations, Put(trial_, side));
         }
         rank.flush();
-        rank.barrier();
+        rank.agree('e');
     }
 
 private:
