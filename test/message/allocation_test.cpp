@@ -1,5 +1,8 @@
-// Steady traffic allocates nothing, by any protocol. This program's operator new counts.
+// Steady traffic allocates nothing and takes no lock, by any protocol. This program's operator new
+// and pthread_mutex_lock count.
 #include "support/side.hpp"
+
+#include <dlfcn.h>
 
 #include <cstdlib>
 #include <new>
@@ -9,8 +12,19 @@ using namespace weft::test;
 namespace {
 
 thread_local std::size_t allocations = 0;
+thread_local std::size_t locks = 0;
 
 } // namespace
+
+extern "C" [[gnu::visibility("default")]] int pthread_mutex_lock(pthread_mutex_t* mutex) noexcept {
+    using Lock = int (*)(pthread_mutex_t*);
+    static thread_local Lock next = nullptr;
+    if (next == nullptr) {
+        next = reinterpret_cast<Lock>(dlsym(RTLD_NEXT, "pthread_mutex_lock"));
+    }
+    ++locks;
+    return next(mutex);
+}
 
 // All the forms that the library uses, since a sanitizer brings its own for those that are left.
 void* operator new(std::size_t size, const std::nothrow_t& /*tag*/) noexcept {
@@ -74,6 +88,10 @@ public:
             posted(weft_send_list(ep_, pieces.data(), 2, sizeof pieces[0], 1, &plain_));
             receive(length, 1);
             settle();
+            posted(weft_put(ep_, source_.data(), length, window_.key, 0, &plain_));
+            settle();
+            posted(weft_get(ep_, target_.data(), length, window_.key, 0, &plain_));
+            settle();
         }
         // Out of order, so that both queues are indexed.
         for (std::uint64_t tag = 0; tag < 40; ++tag) {
@@ -132,11 +150,12 @@ private:
     Side receiver_;
     weft_ep* ep_;
     weft_peer_id source_id_;
+    Window window_ = receiver_.window(WEFT_MEMORY_HOST, 300'000, 1);
 };
 
 } // namespace
 
-WEFT_TEST(steady_messages_allocate_nothing) {
+WEFT_TEST(steady_traffic_neither_allocates_nor_locks) {
     for (const char* transports : {"all", "shm,cma", "tcp"}) {
         for (const char* protocol : {"auto", "read", "write", "halves", "stream"}) {
             set_subject(std::string(protocol) + " over " + transports);
@@ -144,13 +163,17 @@ WEFT_TEST(steady_messages_allocate_nothing) {
                                                 {"PROGRESS", "caller"},
                                                 {"CMA_PERMIT_PEERS", "y"},
                                                 {"RNDV_PROTOCOL", protocol}}});
+            locks = 0;
             CHECK(traffic.round() > 0);
+            CHECK(locks > 0);
             for (int round = 0; round < 30; ++round) {
                 traffic.round();
             }
+            locks = 0;
             for (int round = 0; round < 30; ++round) {
                 CHECK_EQUAL(traffic.round(), 0U);
             }
+            CHECK_EQUAL(locks, 0U);
         }
     }
 }
