@@ -34,6 +34,14 @@ contrib_weft_raw_cuda_CPPFLAGS = $(CUDA_CPPFLAGS)
 contrib_weft_raw_cuda_LDADD = $(CUDART_LIBS)
 endif
 
+# Its memory and scale rows. Of the library's insides it takes only the making of addresses.
+if HAVE_TOOLS
+noinst_PROGRAMS += %D%/weft-scale
+contrib_weft_scale_SOURCES = %D%/scale.cpp
+contrib_weft_scale_CPPFLAGS = $(TOOL_CPPFLAGS) -I$(srcdir)/src
+contrib_weft_scale_LDADD = libtoolcommon.la libweft.la libinternal.la
+endif
+
 # For scripts: `make print-libdir` prints that variable, and `everything` is all that is compiled.
 print-%:
 	@printf '%s\n' '$(subst ','\'',$($*))'

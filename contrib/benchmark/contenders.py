@@ -72,7 +72,7 @@ class Weft(Contender):
     name = WEFT
 
     def takes_part(self, row: Row) -> bool:
-        return not (row.through_mpi or row.through_nccl)
+        return not (row.through_mpi or row.through_nccl or row.at_scale)
 
     def measure(self, row: Row) -> Sample:
         if row.needs_gpu and self._why_no_gpu:
@@ -115,6 +115,30 @@ class WeftWithOne(Weft):
     def measure(self, row: Row) -> Sample:
         assert row.queue is not None
         return super().measure(replace(row, queue=(row.queue[0], 1)))
+
+
+class WeftAtScale(Contender):
+    name = WEFT
+
+    def takes_part(self, row: Row) -> bool:
+        return row.at_scale
+
+    def measure(self, row: Row) -> Sample:
+        setup = self.setup
+        numbers = map(str, (row.size, setup.milliseconds, *setup.cpus))
+        command = [setup.find("weft-scale"), row.test, *numbers]
+        line = run(command, setup.environment_for_weft(), setup.timeout)
+        return Sample(float(json_field(line, row.metric.key)))
+
+
+class WeftWithOnePeer(WeftAtScale):
+    name = ONE
+
+    def takes_part(self, row: Row) -> bool:
+        return row.at_scale and row.target.of == ONE
+
+    def measure(self, row: Row) -> Sample:
+        return super().measure(replace(row, size=1))
 
 
 class Ucx(Contender):

@@ -13,6 +13,7 @@ from typing import TypeVar
 
 from . import machine, network, plot
 from .contenders import Contender, Raw, Setup, Ucx, Unavailable, Weft, WeftWithOne
+from .contenders import WeftAtScale, WeftWithOnePeer
 from .model import UCX, WEFT, Outcome, Row
 from .mpi import MpiOnItsOwn, MpiOnUcx, MpiOnWeft, OpenMpi
 from .nccl import NcclOnItsOwn, NcclOnWeft
@@ -127,6 +128,7 @@ def main() -> int:
     mpi = OpenMpi(setup)
     contenders = [weft, ucx, Raw(setup), WeftWithOne(setup), MpiOnWeft(mpi), MpiOnUcx(mpi, ucx)]
     contenders += [MpiOnItsOwn(mpi), NcclOnWeft(setup), NcclOnItsOwn(setup)]
+    contenders += [WeftAtScale(setup), WeftWithOnePeer(setup)]
     try:
         setup.find("weft-perf")
     except Unavailable as error:

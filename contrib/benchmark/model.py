@@ -8,7 +8,7 @@ WEFT = "Weft"
 UCX = "UCX"
 RAW = "Raw"
 OWN = "Own"  # Open MPI or NCCL, on its own transports.
-ONE = "One"  # Weft again, with one entry in the queue that the row fills.
+ONE = "One"  # Weft again, with one entry in the queue that the row fills, or with one peer.
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,7 @@ class Row:
     queue: Optional[tuple[str, int]] = None  # Which of weft-perf's queues to fill, and how far.
     through_mpi: bool = False  # Both libraries run beneath Open MPI, in contrib/raw/mpi.c.
     through_nccl: bool = False  # In contrib/raw/nccl.py.
+    at_scale: bool = False  # The test is a case of contrib/scale.cpp, and the size its count.
     ucx: Optional[UcxTest] = None
     raw: Optional[RawLoop] = None
 

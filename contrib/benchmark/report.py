@@ -6,6 +6,8 @@ from typing import Optional
 
 from .model import ONE, OWN, RAW, UCX, WEFT, Outcome, Row
 
+UNSTEADY = 1.5
+
 
 def three_digits(number: float) -> str:
     decimals = max(0, 2 - math.floor(math.log10(number))) if number > 0 else 0
@@ -23,10 +25,21 @@ def target_text(row: Row) -> str:
     return f"{text} or less" if row.metric.lower_is_better else text
 
 
+def unsteadiness(outcome: Outcome) -> list[str]:
+    """Where a machine has two speeds, two medians may each come from another."""
+    told = []
+    for name, samples in outcome.samples.items():
+        figures = [sample.figure for sample in samples]
+        if max(figures) > UNSTEADY * min(figures):
+            low, high = three_digits(min(figures)), three_digits(max(figures))
+            told.append(f"{name} was unsteady: {low} to {high}")
+    return told
+
+
 def notes(outcome: Outcome) -> list[str]:
-    return [f"{name} failed: {why}" for name, why in outcome.failed.items()] + [
-        f"{name} was skipped: {why}" for name, why in outcome.skipped.items()
-    ]
+    failures = [f"{name} failed: {why}" for name, why in outcome.failed.items()]
+    skips = [f"{name} was skipped: {why}" for name, why in outcome.skipped.items()]
+    return failures + skips + unsteadiness(outcome)
 
 
 class Table:

@@ -91,6 +91,37 @@ def matching(queue: str, title: str) -> Row:
     )
 
 
+def at_scale(name: str, title: str, case: tuple[str, int], key: str, target: Target) -> Row:
+    units = {"time_ms": "ms", "resident_mib": "MiB", "bytes_each": "B", "shared_kib": "KiB"}
+    units |= {"poll_ns": "ns", "latency_us": "us", "waiting_percent": "%"}
+    return Row(
+        name=f"scale-{name}",
+        title=title,
+        test=case[0],
+        size=case[1],
+        window=1,
+        memory=HOST_TO_HOST,
+        metric=Metric(key, units[key], lower_is_better=True),
+        target=target,
+        at_scale=True,
+    )
+
+
+def scale_rows() -> tuple[Row, ...]:
+    start, unused, quiet = ("start", 1), ("endpoints", 100_000), ("peers", 100)
+    near_one = Target(1.3, of=ONE)
+    return (
+        at_scale("start-time", "context and worker, time", start, "time_ms", Target(20)),
+        at_scale("start-memory", "context and worker, resident", start, "resident_mib", Target(8)),
+        at_scale("unused-memory", "an unused endpoint", unused, "bytes_each", Target(256)),
+        at_scale("unused-time", "100,000 unused endpoints", unused, "time_ms", Target(1000)),
+        at_scale("peer-memory", "a local peer, shared", ("peers", 1), "shared_kib", Target(1024)),
+        at_scale("poll", "idle poll with 100 peers", quiet, "poll_ns", near_one),
+        at_scale("latency", "8 B, one way, with 100 peers", quiet, "latency_us", near_one),
+        at_scale("waiter", "a waiter's share of a core", quiet, "waiting_percent", Target(1)),
+    )
+
+
 def host_copy(host_kind: str, to_gpu: bool, size: int, target: float) -> Row:
     """A copy between host and GPU in one process; one at a time, as cudaMemcpy makes them."""
     case = f"{host_kind}-to-cuda" if to_gpu else f"cuda-to-{host_kind}"
@@ -178,6 +209,7 @@ ROWS = (
     allreduce("allreduce-16m", 16 * MIB, of_own=0.769),  # 1.3 times as fast.
     matching("posted", "posted receives"),
     matching("unexpected", "unexpected messages"),
+    *scale_rows(),
     *(
         tagged("cuda", size, LATENCY, of_ucx=1 / 6, ucx_iterations=1000)
         for size in (8, 4 * KIB, 16 * KIB, 64 * KIB)

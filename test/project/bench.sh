@@ -30,6 +30,7 @@ takes_medians_in_turning_order() {
     equal "$(report "rows[0]['samples']['Weft']")" "[1.0, 900.0, 30.0, 20.0, 40.0]"
     equal "$(report "rows[0]['medians']")" "{'Weft': 30.0, 'UCX': 10.48576, 'Raw': 32.0}"
     contains "$(tr -s ' ' <<<"$stdout")" "| 30.0 GB/s | 10.5 GB/s | 32.0 GB/s | 0.938x | 0.9x Raw | met |"
+    equal "$(report "rows[0]['notes']")" "['Weft was unsteady: 1.00 to 900']"
 }
 
 gives_both_the_same_work() {
@@ -116,6 +117,14 @@ runs_the_real_programs() {
     contains "$stdout" "UCX was skipped: ucx_perftest is not in nowhere"
 }
 
+runs_the_scale_rows() {
+    need_tools
+    exits_with 0 bench --bin "$TEST_BUILD_DIR" --time 1 --timeout 200 \
+        --only scale-start-time,scale-unused-memory,scale-peer-memory,scale-poll
+    equal "$(report "*(name for row in rows for name, figure in row['medians'].items() if figure > 0)")" \
+        "Weft Weft Weft Weft One"
+}
+
 runs_open_mpi_on_weft() {
     need_tools
     need_program mpicc.openmpi
@@ -146,5 +155,6 @@ check "it skips GPU rows without a GPU" skips_without_a_gpu
 check "it plots a sweep" plots_a_sweep
 check "it refuses bad flags" refuses_bad_flags
 check "it runs weft-perf and the raw loops" runs_the_real_programs
+check "it runs the memory and scale rows" runs_the_scale_rows
 check "it runs Open MPI on Weft" runs_open_mpi_on_weft
 finish

@@ -93,6 +93,8 @@ void declare_flags(CLI::App& app) {
     flag("--verify",
          "Check every byte, and the bytes around. Each operation of a window then has memory of "
          "its own, so caches help less");
+    value("--rotate", "SIZE",
+          "In a stream, go round this much memory on each side, such as more than a cache holds");
     flag("--json", "Print one JSON object a line");
 }
 
@@ -142,6 +144,9 @@ Plan make_plan(const Flags& flags, const char* default_sizes) {
     plan.window = number("--window", 1, largest_window);
     plan.posted = number("--posted", 0, longest_queue);
     plan.unexpected = number("--unexpected", 0, longest_queue);
+    if (flags.contains("--rotate")) {
+        plan.rotate = tool::parse_size(flags.at("--rotate"));
+    }
     plan.same_process = flags.contains("--same-process");
     plan.register_local = flags.contains("--register");
     plan.polled = flags.contains("--polled");

@@ -46,6 +46,9 @@ Job make_job(const Flags& flags) {
     if (method.window == Window::none && plan.window > 1) {
         throw tool::UsageError(plan.test + " has one operation in flight, and takes no --window");
     }
+    if (plan.rotate != 0 && (method.window != Window::in_flight || plan.verify)) {
+        throw tool::UsageError("--rotate is for streams, such as put_bw, without --verify");
+    }
     if (method.op != WEFT_OP_SEND && (plan.posted != 0 || plan.unexpected != 0)) {
         throw tool::UsageError("--posted and --unexpected are for tag_lat and tag_bw");
     }

@@ -46,6 +46,8 @@ struct Plan {
     /// Receives and messages that wait in each side's queues, and never match.
     std::uint64_t posted = 0;
     std::uint64_t unexpected = 0;
+    /// A stream goes round this much memory on each side; 0: it stays in one place.
+    std::uint64_t rotate = 0;
     bool same_process = false;
     bool register_local = false;
     bool polled = false;

@@ -40,6 +40,9 @@ std::uint64_t window_for(const Plan& plan, Window meaning, std::uint64_t size) {
 }
 
 Layout layout_for(const Plan& plan, Window meaning, std::uint64_t size) {
+    if (plan.rotate != 0) {
+        return {size, plan.rotate / Layout(size, 1, false).stride() + 1, false};
+    }
     const bool scattered = uses_every_slot(meaning);
     const bool apart = scattered || meaning == Window::batches || plan.verify;
     return {size, apart ? window_for(plan, meaning, size) : 1, scattered};

@@ -23,6 +23,13 @@ sizes_are_listed() {
     equal "$(column size)" "4096 0 1 2 4 3 1024 2048 4096 5000"
 }
 
+rotating_needs_its_memory() {
+    exits_with 0 perf tag_bw --json --size 8,100K --rotate 1M --iters 100
+    equal "$(column iterations)" "100 100"
+    exits_with 1 perf put_bw --size 8 --rotate 1000T --iters 1
+    contains "$stderr" memory
+}
+
 windows_follow_size_and_flags() {
     exits_with 0 perf put_bw --json --time 1 --size 8,1M,64M
     equal "$(column window)" "4096 64 2"
@@ -149,6 +156,9 @@ check "--listen with --connect is a usage error" \
     refuses excludes put_bw --listen 127.0.0.1:0 --connect 127.0.0.1:0
 check "a listener finds a wrong flag before it waits" refuses size --listen 127.0.0.1:0 --size 4Q
 check "--size takes lists and ranges" sizes_are_listed
+check "--rotate takes as much memory as it is told" rotating_needs_its_memory
+check "--rotate for a latency is a usage error" refuses --rotate tag_lat --rotate 1M
+check "--rotate with --verify is a usage error" refuses --rotate put_bw --rotate 1M --verify
 check "the window follows the size and the flags" windows_follow_size_and_flags
 for test in "${all_tests[@]}"; do
     check "$test --json has the keys, and figures that agree" json_is_consistent "$test"
