@@ -96,6 +96,10 @@ Status Send::post(Destination& destination, const Label& label, Bytes header, Pi
     if (waits_ == 0 && path_ != nullptr) {
         prepare(); // So that a GPU works on it while it waits for its turn.
     }
+    // Behind others its turn comes in a poll, which ends by pushing out all that has gathered.
+    if (urgency_ == Urgency::now && !connection.sends.is_idle()) {
+        urgency_ = Urgency::soon;
+    }
     connection.submit(connection.sends, *this);
     return {};
 }
