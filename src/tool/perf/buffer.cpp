@@ -17,7 +17,7 @@ Buffer::Buffer(const Context& context, Placement placement, std::size_t length) 
     void* address = nullptr;
     if (!fits || posix_memalign(&address, page, length) != 0) {
         throw std::runtime_error("cannot allocate " + tool::format_size(length) +
-                                 " of host memory (try a smaller --size or --window)");
+                                 " of host memory (try a smaller --size, --window or --rotate)");
     }
     own_.reset(static_cast<std::byte*>(address));
 }

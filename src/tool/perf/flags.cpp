@@ -12,6 +12,7 @@ namespace {
 constexpr std::size_t help_column = 26;
 constexpr std::uint64_t most_iterations = 1'000'000'000'000;
 constexpr std::uint64_t largest_window = 1 << 20;
+constexpr std::uint64_t largest_rotation = std::uint64_t{1} << 40;
 constexpr std::uint64_t longest_queue = 1 << 20;
 
 constexpr const char* examples = R"(
@@ -146,6 +147,9 @@ Plan make_plan(const Flags& flags, const char* default_sizes) {
     plan.unexpected = number("--unexpected", 0, longest_queue);
     if (flags.contains("--rotate")) {
         plan.rotate = tool::parse_size(flags.at("--rotate"));
+        if (plan.rotate > largest_rotation) {
+            throw tool::UsageError("--rotate takes up to 1T");
+        }
     }
     plan.same_process = flags.contains("--same-process");
     plan.register_local = flags.contains("--register");

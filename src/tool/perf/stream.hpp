@@ -18,8 +18,9 @@ void stream(Rank& rank, const Layout& layout, std::uint64_t window, std::uint64_
     // Operations that complete at once never wait, and only a wait would notice a dead peer.
     const std::uint64_t between_checks = (std::uint64_t{1} << 30) / (layout.size() + 4096) + 1;
 
-    std::uint64_t offset = Layout::margin;
     std::uint64_t posted = rank.completed();
+    // A rotation goes on where it was, and not where the warm-up has just been.
+    std::uint64_t offset = layout.offset(layout.slots() > window ? posted % layout.slots() : 0);
     const std::uint64_t end = posted + count;
     for (;;) {
         for (const std::uint64_t stop = std::min(end, posted + between_checks); posted < stop;) {

@@ -26,8 +26,8 @@ sizes_are_listed() {
 rotating_needs_its_memory() {
     exits_with 0 perf tag_bw --json --size 8,100K --rotate 1M --iters 100
     equal "$(column iterations)" "100 100"
-    exits_with 1 perf put_bw --size 8 --rotate 1000T --iters 1
-    contains "$stderr" memory
+    exits_with 1 perf put_bw --size 8 --rotate 1T --iters 1
+    contains "$stderr" "cannot allocate 1.0 TiB"
 }
 
 windows_follow_size_and_flags() {
@@ -157,6 +157,7 @@ check "--listen with --connect is a usage error" \
 check "a listener finds a wrong flag before it waits" refuses size --listen 127.0.0.1:0 --size 4Q
 check "--size takes lists and ranges" sizes_are_listed
 check "--rotate takes as much memory as it is told" rotating_needs_its_memory
+check "--rotate beyond any memory is a usage error" refuses --rotate put_bw --rotate 1000000T
 check "--rotate for a latency is a usage error" refuses --rotate tag_lat --rotate 1M
 check "--rotate with --verify is a usage error" refuses --rotate put_bw --rotate 1M --verify
 check "the window follows the size and the flags" windows_follow_size_and_flags
