@@ -68,9 +68,26 @@ CalibrationFile::CalibrationFile(const SettingValue& setting) {
 }
 
 std::string CalibrationFile::path_for(const MachineIdentity& machine) const {
-    // The drivers are left out, so that after an update the old file is found, and called stale.
-    return is_folder_ ? (fs::path(place_) / (short_digest(machine.hardware) + ".txt")).string()
-                      : place_;
+    const std::string name =
+        concat(short_digest(machine.hardware), "-", short_digest(machine.drivers), ".txt");
+    return is_folder_ ? (fs::path(place_) / name).string() : place_;
+}
+
+std::string CalibrationFile::nearest_to(const MachineIdentity& machine) const {
+    std::string path = path_for(machine);
+    if (!is_folder_ || type_of(path) != fs::file_type::not_found) {
+        return path;
+    }
+    const std::string hardware = short_digest(machine.hardware) + "-";
+    std::error_code error;
+    for (fs::directory_iterator each(place_, error), end; !error && each != end;
+         each.increment(error)) {
+        if (const std::string name = each->path().filename();
+            name.starts_with(hardware) && name.ends_with(".txt")) {
+            return each->path();
+        }
+    }
+    return path;
 }
 
 Calibration CalibrationFile::load(const Log& log) const {
@@ -79,7 +96,7 @@ Calibration CalibrationFile::load(const Log& log) const {
         return {};
     }
     const MachineIdentity machine = MachineIdentity::read();
-    const std::string path = path_for(machine);
+    const std::string path = nearest_to(machine);
     Result<CalibrationText> stored = read(path);
     const Status status = stored.ok() ? check_fresh(stored->machine, machine) : stored.status();
     if (status.ok()) {

@@ -22,6 +22,8 @@ public:
 
 private:
     [[nodiscard]] std::string path_for(const MachineIdentity& machine) const;
+    /// That, or else the file of the same hardware with other drivers, so that it is called stale.
+    [[nodiscard]] std::string nearest_to(const MachineIdentity& machine) const;
 
     /// A file, or a folder with one for each kind of machine. Empty if there is to be none.
     std::string place_;

@@ -66,16 +66,16 @@ std::string checksum(std::span<const Line> lines) {
     return short_digest(all);
 }
 
-Status check_frame(std::span<const Line> lines) {
+Status check_frame(std::span<const Line> lines, bool is_blank) {
     std::string_view first = lines.empty() ? "" : lines.front().text;
-    if (signature.starts_with(first) && lines.size() <= 1) {
+    if (is_blank || (lines.size() == 1 && signature.starts_with(first))) {
         return garbled(lines.empty() ? "it is empty" : "it has been cut short");
     }
     if (take_word(first) != signature) {
         return Status::error(WEFT_ERR_UNSUPPORTED, "it is not a calibration file");
     }
     std::uint64_t version = 0;
-    if (!read_number(first, version) || version == 0) {
+    if (!read_number(take_word(first), version) || version == 0) {
         return garbled("its first line has no version");
     }
     if (version > CalibrationText::version) {
@@ -154,7 +154,7 @@ private:
 
 Result<CalibrationText> CalibrationText::parse(std::string_view text) {
     const std::vector<Line> lines = lines_that_count(text);
-    WEFT_TRY(check_frame(lines));
+    WEFT_TRY(check_frame(lines, trim(text).empty()));
     CalibrationText result;
     BodyReader reader(result);
     for (const Line& line : std::span(lines).subspan(1, lines.size() - 2)) {

@@ -73,6 +73,20 @@ std::uint64_t moved_by(Rank& rank, std::string_view protocol) {
     return own + rank.exchange(own);
 }
 
+std::string with_other_drivers(const std::string& old) {
+    const std::size_t start = old.find("\nhardware ");
+    const std::string text = "weft-calibration 1" +
+                             old.substr(start, old.find("\ndrivers ") - start) +
+                             "\ndrivers Linux 2.6\n";
+    std::uint32_t hash = 0x811c9dc5;
+    for (const unsigned char letter : text) {
+        hash = (hash ^ letter) * 0x01000193;
+    }
+    std::array<char, 16> end{};
+    std::snprintf(end.data(), end.size(), "end %08x\n", hash);
+    return text + end.data();
+}
+
 /// Has `spoil` change a sound file, and checks that it is then ignored with this warning.
 void check_ignored(const std::function<void(const Scratch&)>& spoil, const std::string& warning) {
     need_host_paths();
@@ -109,6 +123,18 @@ WEFT_TEST(calibration_decides_the_protocol) {
             CHECK(rank.logged().empty());
             rank.barrier();
         }
+    });
+}
+
+WEFT_TEST(no_calibration_makes_a_pipeline_of_one_message) {
+    need_host_paths();
+    run_processes(2, [](const Process& process) {
+        const Scratch folder;
+        store(process, folder.path(), favouring("pipelined", "pipelined"));
+        Rank rank(process, at(folder.path()));
+        const Way way = rank.explain(rank.ep(), {.op = WEFT_OP_SEND, .length = 8})[0];
+        CHECK(is_measured(way) && way.protocol == "eager");
+        rank.barrier();
     });
 }
 
@@ -233,21 +259,31 @@ WEFT_TEST(a_garbled_calibration_is_ignored) {
         "checksum");
 }
 
+WEFT_TEST(a_folder_keeps_the_calibration_of_other_drivers) {
+    need_host_paths();
+    run_processes(2, [](const Process& process) {
+        const Scratch folder;
+        store(process, folder.path(), favouring("read", "read"));
+        const std::filesystem::path own = *std::filesystem::directory_iterator(folder.path());
+        const std::string name = own.filename().string().substr(0, 9) + "00000000.txt";
+        const std::string theirs = with_other_drivers(folder.read(own.filename()));
+        folder.write(name, theirs);
+        std::filesystem::remove(own);
+        for (const std::size_t warnings : {1, 0}) {
+            Rank rank(process, at(folder.path()));
+            CHECK_EQUAL(rank.logged("it is stale").size(), warnings);
+            CHECK_EQUAL(is_measured(way_of_send(rank)), warnings == 0);
+            CHECK_OK(save(rank, favouring("read", "read")));
+            CHECK_EQUAL(folder.read(name), theirs);
+            rank.barrier();
+        }
+    });
+}
+
 WEFT_TEST(a_stale_calibration_is_ignored) {
     check_ignored(
         [](const Scratch& folder) {
-            const std::string old = folder.read("file");
-            const std::size_t start = old.find("\nhardware ");
-            const std::string text = "weft-calibration 1" +
-                                     old.substr(start, old.find("\ndrivers ") - start) +
-                                     "\ndrivers Linux 2.6\n";
-            std::uint32_t hash = 0x811c9dc5;
-            for (const unsigned char letter : text) {
-                hash = (hash ^ letter) * 0x01000193;
-            }
-            std::array<char, 16> end{};
-            std::snprintf(end.data(), end.size(), "end %08x\n", hash);
-            folder.write("file", text + end.data());
+            folder.write("file", with_other_drivers(folder.read("file")));
         },
         "stale: it was measured with other drivers (then Linux 2.6, and now Linux ");
 }
@@ -275,6 +311,8 @@ WEFT_TEST(saving_a_calibration_destroys_nothing) {
         CHECK(!std::filesystem::exists(folder.path("file")));
         const std::vector<weft_timing> good = favouring("read", "read");
         for (const auto& [text, why] : {std::pair("my thesis\n", "not a calibration file"),
+                                        {"# WEFT_LOG=info\n", "not a calibration file"},
+                                        {"weft-calibration 2 packed\n", "later release"},
                                         {"weft-calibration 2\n", "later release"}}) {
             folder.write("file", text);
             CHECK_ERROR(save(rank, good), WEFT_ERR_UNSUPPORTED, why);

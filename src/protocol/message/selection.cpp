@@ -294,6 +294,18 @@ void add_measurements(const Connection& connection, const Question& question,
         question.in_stream ? Pace::stream : Pace::lone, all);
 }
 
+/// In one message the two are the same on the wire, so only noise can favour a pipeline. That
+/// would cost the short way through `Sender`.
+void keep_short_sends_eager(const Connection& connection, std::vector<Candidate>& all) {
+    const std::size_t most = std::min(connection.max_payload, StagingPool::small_size);
+    for (Candidate& candidate : all) {
+        if (candidate.measured && !candidate.forced &&
+            candidate.protocol_id == id(Protocol::pipelined)) {
+            limit(candidate, most + 1, any_size, concat("one message holds ", format_bytes(most)));
+        }
+    }
+}
+
 } // namespace
 
 Preferences::Preferences(const Settings& settings)
@@ -354,6 +366,7 @@ Ranking rank_message(Connection& connection, const Preferences& preferences,
                 runting ? "runt-striped-write" : "striped-write", Lent::most_parts);
     add_measurements(connection, question, all);
     connection.engine.tuning.force(all);
+    keep_short_sends_eager(connection, all);
     if (preferences.rendezvous) {
         prefer(
             all,

@@ -110,6 +110,11 @@ void tell_failure(perf::SideChannel& channel, const std::exception& error) {
     }
 }
 
+/// It warns of the settings. A calibration that is about to be replaced needs no warning.
+Context first_context(const Survey& survey) {
+    return survey.audits ? Context() : Context(std::vector<weft_setting>{{"CALIBRATION", "off"}});
+}
+
 void survey_this_host(const Survey& survey) {
     PeerProcess peer("weft-info's peer", [&](Channel& socket) {
         // The parent goes first, so that a bad setting is reported once.
@@ -121,10 +126,7 @@ void survey_this_host(const Survey& survey) {
             tell_failure(channel, error);
         }
     });
-    // It warns of the settings. A calibration that is about to be replaced needs no warning.
-    Context(survey.audits ? std::vector<weft_setting>()
-                          : std::vector<weft_setting>{{"CALIBRATION", "off"}})
-        .reset();
+    first_context(survey).reset();
     peer.channel().send(true);
     perf::SocketChannel channel(peer.channel());
     take_part(survey, channel, true, true);
@@ -132,7 +134,7 @@ void survey_this_host(const Survey& survey) {
 }
 
 void survey_between_hosts(const Survey& survey) {
-    const Context context({{"CALIBRATION", "off"}});
+    const Context context = first_context(survey);
     perf::MessageChannel channel("weft-info", context, survey.listens, survey.place);
     const std::string task =
         std::string(survey.audits ? "weft-info --audit " : "weft-info --calibrate ") +

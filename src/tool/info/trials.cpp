@@ -246,7 +246,7 @@ double Trial::Figure::typical_us() const {
 std::vector<Contender> Trials::find_contenders(std::span<const std::uint64_t> sizes,
                                                bool with_automatic) {
     std::vector<Contender> contenders;
-    const Context context = make_context();
+    const Context context = make_context({{"CALIBRATION", "off"}});
     for (const Workload workload : workloads) {
         const perf::Plan plan = plan_for(workload, in_a_stream, 8);
         perf::Runner runner(plan, method_for(plan), context, index(), channels_);
