@@ -11,6 +11,8 @@ AM_LDFLAGS = -pthread
 moduledir = $(libdir)/weft
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = weft.pc
+cmakedir = $(libdir)/cmake/Weft
+cmake_DATA = WeftConfig.cmake WeftConfigVersion.cmake
 
 bin_PROGRAMS =
 lib_LTLIBRARIES =

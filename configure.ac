@@ -27,6 +27,8 @@ WEFT_CHECK
 WEFT_TSAN
 
 AC_CONFIG_FILES([Makefile weft.pc:config/weft.pc.in])
+AC_CONFIG_FILES([WeftConfig.cmake:config/WeftConfig.cmake.in])
+AC_CONFIG_FILES([WeftConfigVersion.cmake:config/WeftConfigVersion.cmake.in])
 AC_OUTPUT
 
 AS_ECHO(["

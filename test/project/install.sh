@@ -102,6 +102,24 @@ c_example() {
     contains "$stdout" "The initiator read back: Hello through Weft"
 }
 
+cmake_finds_a_moved_installation() {
+    need_program cmake
+    mkdir project
+    cat >project/CMakeLists.txt <<END
+cmake_minimum_required(VERSION 3.10)
+project(example C)
+find_package(Weft \${wanted} REQUIRED)
+add_executable(put_get $examples/put_get.c)
+target_link_libraries(put_get Weft::weft)
+END
+    exits_with 1 cmake -S project -B too-new -D Weft_DIR="$lib/cmake/Weft" -D wanted=999
+    contains "$stderr" "version: $(configured PACKAGE_VERSION)"
+    cmake -S project -B built -D CMAKE_PREFIX_PATH="$stage$(configured prefix)" -D wanted=0.1
+    cmake --build built
+    exits_with 0 env -u LD_LIBRARY_PATH timeout 60 built/put_get
+    contains "$stdout" "The target received: Hello through Weft"
+}
+
 ping_pong_example() {
     build_example ping_pong
     exits_with 0 timeout 60 examples/ping_pong
@@ -189,6 +207,7 @@ check "each C header compiles alone as C++" headers_stand_alone '*.h' c++ c++11 
 check "each C++ header compiles alone" headers_stand_alone '*.hpp' c++ c++20 "${cxx[@]}"
 check "device.cuh compiles alone for the host" headers_stand_alone device.cuh c++ c++17 "${cxx[@]}"
 check "the C example builds through pkg-config, and runs" c_example
+check "CMake finds the installation where it has been moved" cmake_finds_a_moved_installation
 check "the ping-pong example runs" ping_pong_example
 check "the block server hands out host memory without a GPU" serves_host_blocks
 check "the block server hands out the memory of the driver's double" serves_the_doubles_blocks
