@@ -147,14 +147,17 @@ weft_transport_info Context::describe(const TransportSlot& slot) {
     info.operations = "";
     if (slot.domain == nullptr) {
         info.missing = slot.missing.c_str();
+        info.flags = slot.is_faulty ? WEFT_TRANSPORT_FAULTY : 0;
         return info;
     }
     if (const Result<std::string> detail = slot.component->describe(slot.device); detail.ok()) {
         info.detail = keep(*detail);
     } else {
         info.missing = keep(detail.status().message());
+        info.flags = detail.status().code() == WEFT_ERR_UNSUPPORTED ? 0 : WEFT_TRANSPORT_FAULTY;
     }
     const Capabilities& capabilities = slot.domain->capabilities();
+    info.flags |= capabilities.is_adapter ? WEFT_TRANSPORT_ADAPTER : 0;
     info.operations = keep(format_operations(capabilities.operations));
     info.local_memory = capabilities.local_kinds;
     info.remote_memory = capabilities.remote_kinds;

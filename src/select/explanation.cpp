@@ -75,6 +75,9 @@ weft_candidate Explanation::describe(std::size_t index, std::uint64_t size) {
                           (candidate.measured ? WEFT_CANDIDATE_MEASURED : 0);
         described.predicted_us = candidate.predicted().at(size) / 1000;
     }
+    if (candidate.verdict == Estimate::Verdict::obstructed) {
+        described.flags = WEFT_CANDIDATE_OBSTRUCTED;
+    }
     if (ranking_.at(size).winner == index) {
         described.flags |= WEFT_CANDIDATE_CHOSEN;
     } else {

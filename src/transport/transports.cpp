@@ -61,7 +61,8 @@ Status Transports::open_modules() {
         if (!found.info.ok()) {
             // Quietly: one build serves machines that lack some modules' libraries.
             log_.write(WEFT_LOG_INFO, found.info.status().message());
-            slots_.push_back({found.name, "", nullptr, nullptr, found.info.status().message()});
+            slots_.push_back(
+                {found.name, "", nullptr, nullptr, found.info.status().message(), true});
             continue;
         }
         WEFT_TRY(settings_.add((*found.info)->settings));
@@ -118,13 +119,15 @@ void Transports::open_devices(Component& component) {
     const Result<std::vector<std::string>> devices = component.devices();
     if (!devices.ok() || devices->empty()) {
         slots_.push_back({component.name(), "", &component, nullptr,
-                          devices.ok() ? "it has no device" : devices.status().message()});
+                          devices.ok() ? "it has no device" : devices.status().message(),
+                          !devices.ok() && devices.status().code() != WEFT_ERR_UNSUPPORTED});
         return;
     }
     for (const std::string& device : *devices) {
         Result<std::unique_ptr<Domain>> domain = component.open_domain(device);
         slots_.push_back({component.name(), device, &component,
-                          domain.ok() ? std::move(*domain) : nullptr, domain.status().message()});
+                          domain.ok() ? std::move(*domain) : nullptr, domain.status().message(),
+                          !domain.ok()});
         if (!domain.ok()) {
             log_.write(WEFT_LOG_WARN, component.name(), ": ", domain.status().message());
         }

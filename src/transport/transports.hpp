@@ -22,6 +22,8 @@ struct TransportSlot {
     std::unique_ptr<Domain> domain;
     /// Why there is no domain.
     std::string missing;
+    /// That is because something has failed.
+    bool is_faulty = false;
 };
 
 class Transports : Immovable, Services {

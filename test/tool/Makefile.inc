@@ -8,8 +8,8 @@ test_weft_test_tool_CXXFLAGS = $(TEST_CXXFLAGS) -std=c++17
 test_weft_test_tool_LDFLAGS = $(TEST_LINK_FLAGS)
 test_weft_test_tool_LDADD = test/libharness.la libtoolcommon.la libweft.la
 
-TESTS += %D%/perf/collectives.sh %D%/calibrate.sh %D%/info.sh
-EXTRA_DIST += %D%/perf/collectives.sh %D%/calibrate.sh %D%/info.sh
+TESTS += %D%/perf/collectives.sh %D%/calibrate.sh %D%/check.sh %D%/info.sh
+EXTRA_DIST += %D%/perf/collectives.sh %D%/calibrate.sh %D%/check.sh %D%/info.sh
 
 include test/tool/perf/Makefile.inc
 endif

@@ -59,6 +59,18 @@ info_describes_each_port() {
     contains "$stdout" "GID 0 is fe80::"
 }
 
+check_moves_data_on_each_port() {
+    need_tools
+    trap 'ip link set rail1 up' EXIT
+    ip link set rail1 down
+    ulimit -S -l 60000
+    WEFT_TRANSPORTS=verbs WEFT_VERBS_DEVICES=rxe0,rxe1 exits_with 0 "$TEST_BUILD_DIR/weft-info" --check
+    stdout=$(tr -s ' \n' ' ' <<<"$stdout")
+    contains "$stdout" "ok verbs/rxe0:1 moved verified data from host to host memory, between two"
+    contains "$stdout" "warning verbs/rxe1:1 port rxe1:1 is down"
+    contains "$stdout" "warning locked memory"
+}
+
 info_names_what_is_wrong() {
     info WEFT_VERBS_DEVICES=rxe
     contains "$stdout" "there is no device 'rxe'; this host has rxe0:1, rxe1:1"
@@ -86,6 +98,7 @@ part_tools() {
     check "weft-info names an absent device, a wrong partition and a port that is down" \
         info_names_what_is_wrong
     check "contrib/two-nodes runs the suites and the benchmark" two_nodes_runs
+    check "weft-info --check moves data on one port, and warns of the other" check_moves_data_on_each_port
 }
 
 (($# > 0)) || set -- conformance api channels collectives tools fabric

@@ -42,7 +42,16 @@ typedef struct weft_transport_info {
     uint32_t remote_memory; /**< and at the peer. */
     double latency_us;      /**< Estimates for its typical use. */
     double bandwidth_gb_s;
+    uint32_t flags; /**< WEFT_TRANSPORT_ADAPTER and the like. */
+    uint32_t reserved;
 } weft_transport_info;
+
+enum {
+    /** The device is a network adapter. */
+    WEFT_TRANSPORT_ADAPTER = 1 << 0,
+    /** It is missing through a fault, and not for lack of hardware or by a setting. */
+    WEFT_TRANSPORT_FAULTY = 1 << 1
+};
 
 /** Unlike the rest of Weft, this starts the drivers of devices that the program has not used. */
 WEFT_API int weft_context_transports(weft_context* context, weft_transport_info* transports,
@@ -88,7 +97,9 @@ enum {
     /** The target need not poll. */
     WEFT_CANDIDATE_DIRECT = 1 << 2,
     /** Its time comes from a calibration, and not from an estimate. */
-    WEFT_CANDIDATE_MEASURED = 1 << 3
+    WEFT_CANDIDATE_MEASURED = 1 << 3,
+    /** It is meant for such work, and the user could remove what its reason names. */
+    WEFT_CANDIDATE_OBSTRUCTED = 1 << 4
 };
 
 typedef struct weft_candidate {

@@ -24,6 +24,7 @@ struct Flags {
     bool json = false;
     bool polled = false;
     bool stream = false;
+    bool check = false;
     bool calibrate = false;
     bool audit = false;
     std::string seconds = "20";
@@ -58,6 +59,8 @@ void declare(CLI::App& app, Flags& flags) {
         app.add_flag("--stream", flags.stream, "  as one of many messages under way");
     CLI::Option* ranks =
         app.add_option("--ranks", flags.ranks, "  in a group of this many (default: 2)");
+    CLI::Option* check = app.add_flag("--check", flags.check,
+                                      "Diagnose this machine, and move data on each transport");
     CLI::Option* calibrate = app.add_flag(
         "--calibrate", flags.calibrate,
         "Time every path on host memory, and save the times\nwhere WEFT_CALIBRATION says");
@@ -75,6 +78,7 @@ void declare(CLI::App& app, Flags& flags) {
     topology->excludes(explain);
     calibrate->excludes(config, topology, explain, audit);
     audit->excludes(config, topology, explain);
+    check->excludes(config, topology, explain, calibrate, audit);
     listen->excludes(connect);
     markdown->needs(config)->excludes(json);
     xml->expected(0, 1)->needs(topology)->excludes(json);
@@ -83,7 +87,8 @@ void declare(CLI::App& app, Flags& flags) {
     }
 
     // The help's indentation shows what goes with what, so CLI11 need not spell it out.
-    for (CLI::Option* flag : {config, markdown, topology, polled, stream, calibrate, audit, json}) {
+    for (CLI::Option* flag :
+         {config, markdown, topology, polled, stream, check, calibrate, audit, json}) {
         flag->option_text(" ");
     }
     xml->option_text("[FILE]");
@@ -166,6 +171,10 @@ int run(int argc, char** argv) {
         if (app.count(flag) > 0) {
             throw UsageError(std::string(flag) + " is for --calibrate and --audit");
         }
+    }
+
+    if (flags.check) {
+        return run_check(format) ? 0 : exit_error;
     }
 
     const Context context;

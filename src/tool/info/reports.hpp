@@ -39,6 +39,9 @@ constexpr bool is_collective(weft_op op) {
 /// It forks, so nothing may have made a context before.
 void report_explanation(const Question& question, Format format);
 
+/// Diagnoses the machine, and returns whether nothing has failed. It forks too.
+bool run_check(Format format);
+
 struct Survey {
     /// It compares the selector's choices with the paths' times, in place of saving those.
     bool audits = false;

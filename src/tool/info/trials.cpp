@@ -91,12 +91,6 @@ perf::Plan plan_for(Workload workload, Pace pace, std::uint64_t largest) {
     return plan;
 }
 
-perf::Method method_for(const perf::Plan& plan) {
-    const std::span<const perf::TestEntry> family =
-        plan.test.starts_with("tag") ? perf::message_tests() : perf::rma_tests();
-    return std::ranges::find(family, plan.test, &perf::TestEntry::name)->method(plan);
-}
-
 Entries list_paths(const perf::Rank& rank, weft_op op, std::span<const std::uint64_t> sizes) {
     Entries entries{};
     for (std::size_t index = 0; index < sizes.size(); ++index) {
@@ -145,7 +139,7 @@ struct Entrant {
     Entrant(Contender& its_contender, Pace its_pace, bool leads, perf::SideChannels channels)
         : contender(its_contender), pace(its_pace), context(make_context_for(contender, leads)),
           plan(plan_for(contender.workload, pace, contender.trials.back().size)),
-          runner(plan, method_for(plan), context, leads ? 0 : 1, channels) {}
+          runner(plan, perf::method_of(plan), context, leads ? 0 : 1, channels) {}
 
     /// Returns the microseconds, which both sides get alike.
     double time(Trial& trial) {
@@ -249,7 +243,7 @@ std::vector<Contender> Trials::find_contenders(std::span<const std::uint64_t> si
     const Context context = make_context({{"CALIBRATION", "off"}});
     for (const Workload workload : workloads) {
         const perf::Plan plan = plan_for(workload, in_a_stream, 8);
-        perf::Runner runner(plan, method_for(plan), context, index(), channels_);
+        perf::Runner runner(plan, perf::method_of(plan), context, index(), channels_);
         if (runner.rank().shares_cpu()) {
             throw std::runtime_error("the two processes share their only CPU, so their times would "
                                      "mean nothing: give them two");
@@ -335,7 +329,7 @@ void Trials::race(std::span<Contender> rivals, Pace pace, const std::function<bo
 void Trials::with_endpoint(const std::function<void(const Ep&)>& use) {
     const Context context = make_context();
     const perf::Plan plan = plan_for(workloads.front(), alone, 8);
-    perf::Runner runner(plan, method_for(plan), context, index(), channels_);
+    perf::Runner runner(plan, perf::method_of(plan), context, index(), channels_);
     use(runner.rank().ep());
     runner.finish();
 }

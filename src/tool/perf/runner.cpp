@@ -173,6 +173,12 @@ std::uint64_t buffer_length(const Plan& plan, Window meaning) {
 
 } // namespace
 
+Method method_of(const Plan& plan) {
+    const std::span<const TestEntry> family =
+        plan.test.starts_with("tag") ? message_tests() : rma_tests();
+    return std::ranges::find(family, plan.test, &TestEntry::name)->method(plan);
+}
+
 Runner::Runner(const Plan& plan, const Method& method, const Context& context, std::size_t index,
                SideChannels channels)
     : plan_(plan), method_(method),

@@ -5,6 +5,9 @@
 
 namespace weft::perf {
 
+/// For a plan that names a test of puts, gets or tagged messages.
+Method method_of(const Plan& plan);
+
 /// One rank's part in measuring. Its calls return once all ranks have made them.
 class Runner {
 public:

@@ -6,11 +6,15 @@
 //   lost    moves nothing             refused  names a key that does not exist
 //
 // With "stale", every operation after the first TEST_FAULT_AFTER moves nothing. With "few", no
-// receive is accepted after the first hundred.
+// receive is accepted after the first hundred. With "fatal" the fourth operation kills its process,
+// and with "untraceable" no process may read another's memory.
 #include <weft/weft.h>
 
 #include <dlfcn.h>
+#include <sys/uio.h>
 
+#include <cerrno>
+#include <csignal>
 #include <cstdlib>
 #include <string_view>
 #include <vector>
@@ -40,6 +44,8 @@ weft_segment spoilt(weft_segment segment, std::uint64_t index) {
         segment.buffer = buffer + 8;
     } else if (fault == "lost") {
         segment.length = 0;
+    } else if (fault == "fatal") {
+        std::raise(SIGKILL);
     } else if (fault == "refused") {
         segment.key = ~segment.key;
     }
@@ -121,4 +127,15 @@ weft_status weft_put_batch(weft_ep* ep, const weft_segment* segments, size_t cou
         changed[index] = spoilt(segments[index], index);
     }
     return call(ep, changed.data(), count, segment_size, params);
+}
+
+extern "C" [[gnu::visibility("default")]] ssize_t
+process_vm_readv(pid_t process, const iovec* local, unsigned long local_count, const iovec* remote,
+                 unsigned long remote_count, unsigned long flags) noexcept {
+    if (setting("TEST_FAULT") == "untraceable") {
+        errno = EPERM;
+        return -1;
+    }
+    return original<decltype(process_vm_readv)>("process_vm_readv")(process, local, local_count,
+                                                                    remote, remote_count, flags);
 }
