@@ -214,7 +214,9 @@ void Process::meet(const std::function<void()>& meanwhile, Where where) {
     const std::uint64_t number = ++team_.member(index_).barriers;
     for (int index = 0; index < count(); ++index) {
         const Team::Member& member = team_.member(index);
-        wait_until([&] { return member.finished || member.doomed || member.barriers >= number; },
+        // One that is only about to die can still be read from.
+        const auto is_dead = [&] { return member.doomed && member.ended; };
+        wait_until([&] { return member.finished || is_dead() || member.barriers >= number; },
                    "process " + show(index) + " at barrier " + show(number), meanwhile, where);
         if (!member.doomed && member.barriers < number) {
             where.blame("process " + show(index) + " ended before barrier " + show(number));
