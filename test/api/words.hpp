@@ -15,9 +15,10 @@ Word word_at(const Buffer& buffer, std::size_t offset = 0) {
 inline Window zeroed_words(const Side& side, weft_memory_kind kind, std::size_t count = 1,
                            std::uint32_t flags = 0) {
     const std::vector<std::uint64_t> zeroes(count);
-    const Window window = side.window(kind, count * sizeof zeroes[0], 0, flags);
-    window.write(0, zeroes.data(), window.size());
-    return window;
+    // Before registering, since ThreadSanitizer sees no order that passes through the peer.
+    const Buffer buffer = side.buffer(kind, count * sizeof zeroes[0]);
+    buffer.write(0, zeroes.data(), buffer.size());
+    return side.expose(buffer, flags);
 }
 
 inline weft_status fetch_add(weft_ep* ep, std::uint64_t operand, void* result, weft_key key,
