@@ -212,13 +212,13 @@ void Path::signs_arrived(const Buffer& buffer) {
         stop_sending();
         confirm_if_complete();
     }
-    if ((signs & wire::receipt) != 0 && state_ == State::closing) {
+    if ((signs & wire::receipt) != 0 && std::exchange(awaits_receipt_, false)) {
         stop_sending();
     }
 }
 
 void Path::confirm_if_complete() {
-    if (peer_total_ == arrived_) [[unlikely]] {
+    if (peer_total_ == arrived_ || (peer_total_ && !aborted_.ok())) [[unlikely]] {
         owe(wire::receipt);
     }
 }
@@ -281,6 +281,7 @@ void Path::fail(Status why) {
         failure_ = std::move(why);
         stop_sending();
         owed_ = 0;
+        awaits_receipt_ = false;
         iface_.tell_worker(*this);
     }
 }
@@ -316,8 +317,11 @@ void Path::close(const Status& why) {
         deadline_ = closed_at_ + (awaited ? linger_with_messages : linger_without);
         state_ = handle_ ? State::closing : State::closed;
     }
-    if (state_ == State::closing || peer_total_.value_or(arrived_) != arrived_) {
-        owe(wire::farewell); // It also tells a closing peer not to wait for a receipt.
+    if (state_ == State::closing) {
+        awaits_receipt_ = true;
+        owe(wire::farewell);
+    } else if (peer_total_.value_or(arrived_) != arrived_) {
+        owe(wire::farewell | wire::receipt); // Nobody will read the rest.
     }
     iface_.watch(*this);
 }
@@ -384,9 +388,10 @@ unsigned Path::tend(Instant now) {
         state_ = State::closed;
         stop_sending();
         owed_ = 0;
+        awaits_receipt_ = false;
     }
-    const bool timed = state_ == State::proving || state_ == State::closing ||
-                       quiet_until_ != never || stuck_since() != never;
+    const bool timed = state_ == State::proving || awaits_receipt_ || quiet_until_ != never ||
+                       stuck_since() != never;
     if (!timed && owed_ == 0 && backlog_.empty()) {
         List<Path, Watched>::remove(*this);
     }
@@ -398,12 +403,11 @@ Instant Path::stuck_since() const {
 }
 
 bool Path::is_lingering(Instant now) const {
-    return state_ != State::closed || ((owed_ != 0 || frames_in_flight_ != 0) && now < deadline_);
+    return state_ != State::closed || (has_last_words() && now < deadline_);
 }
 
 bool Path::is_spent() const {
-    return abandoned_ && state_ == State::closed && owed_ == 0 && frames_in_flight_ == 0 &&
-           accesses_.empty();
+    return abandoned_ && state_ == State::closed && !has_last_words() && accesses_.empty();
 }
 
 Buffer* Path::next_frame() const {

@@ -79,12 +79,15 @@ public:
     void port_closed(const Status& why);
     /// Since when it has had accesses that nobody wants, which the provider has not ended.
     [[nodiscard]] Instant stuck_since() const;
-    /// The peer may still need a frame from it.
+    /// The peer may still need a frame from it, or owes it one.
     [[nodiscard]] bool is_lingering(Instant now) const;
     [[nodiscard]] bool is_spent() const;
 
 private:
     [[nodiscard]] bool has_credit() const { return sent_ - acknowledged_ < wire::window; }
+    [[nodiscard]] bool has_last_words() const {
+        return owed_ != 0 || frames_in_flight_ != 0 || awaits_receipt_;
+    }
     [[nodiscard]] Buffer* next_frame() const;
     Status learn(const wire::Identity& peer);
     void enqueue(Buffer& buffer, wire::Kind kind, std::uint8_t type, Bytes header, Bytes payload);
@@ -114,6 +117,9 @@ private:
     State state_ = State::offered;
     bool proved_ = false;
     bool abandoned_ = false;
+    /// Even once the peer's farewell has crossed its own: see `Port::drain` for what a frame does
+    /// that arrives while the port closes.
+    bool awaits_receipt_ = false;
     /// Of the proof, and then of the farewell.
     Instant deadline_ = never;
     Instant closed_at_ = never;

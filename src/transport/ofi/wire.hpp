@@ -56,7 +56,7 @@ inline constexpr Signs welcome = 1U << 1U;
 inline constexpr Signs credit = 1U << 2U;
 /// The sender has closed, after `Frame::number` numbered frames.
 inline constexpr Signs farewell = 1U << 3U;
-/// Answers farewell, once all of those have come.
+/// Answers farewell, once all of those have come or nobody is left to read them.
 inline constexpr Signs receipt = 1U << 4U;
 
 struct Frame {
