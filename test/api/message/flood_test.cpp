@@ -9,6 +9,8 @@ namespace {
 
 /// What the settings' help allows each sender beyond the limit.
 constexpr std::uint64_t messages_of_grace = 8'192;
+/// In the emulated guest a whole flood takes a minute, and over two on a busy host.
+constexpr int flood_seconds = 90;
 
 /// Message `number` has that tag, and the pattern from a position that depends on it.
 class Flood {
@@ -120,7 +122,7 @@ weft_completion sleep_for_entry(Side& side) {
 
 } // namespace
 
-WEFT_TEST(a_flood_of_long_messages_stays_within_the_budget) {
+WEFT_TEST_WITHIN(a_flood_of_long_messages_stays_within_the_budget, flood_seconds) {
     need_messages();
     for (const std::size_t length : {3'000, 100'000}) {
         const std::uint64_t count = 64 * mib / (length + 2'000);
@@ -139,7 +141,7 @@ WEFT_TEST(a_flood_of_long_messages_stays_within_the_budget) {
     }
 }
 
-WEFT_TEST(a_flood_of_tiny_messages_stays_within_the_limit) {
+WEFT_TEST_WITHIN(a_flood_of_tiny_messages_stays_within_the_limit, flood_seconds) {
     need_messages();
     constexpr std::uint64_t limit = 5'000;
     run_ranks(3, {.settings = {{"UNEXPECTED_LIMIT", show(limit)}}}, [&](Rank& rank) {
