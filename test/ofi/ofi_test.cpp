@@ -5,6 +5,7 @@
 #include "transport/ofi/devices.hpp"
 
 #include <dlfcn.h>
+#include <link.h>
 
 #include <csignal>
 #include <thread>
@@ -20,6 +21,17 @@ constexpr std::uint64_t exact = UINT64_MAX;
 
 bool libfabric_is_loaded() {
     return dlopen("libfabric.so.1", RTLD_LAZY | RTLD_NOLOAD) != nullptr;
+}
+
+std::uint64_t libraries_ever_loaded() {
+    std::uint64_t count = 0;
+    dl_iterate_phdr(
+        [](dl_phdr_info* info, std::size_t, void* result) {
+            *static_cast<std::uint64_t*>(result) = info->dlpi_adds;
+            return 1;
+        },
+        &count);
+    return count;
 }
 
 /// The context warns of it once, and goes on with the other transports.
@@ -134,6 +146,22 @@ WEFT_TEST(loading_libfabric_leaves_the_signal_handlers) {
     const auto before = handlers();
     const Side side({.settings = {{"TRANSPORTS", "ofi"}, {"OFI_PROVIDER", "tcp"}}});
     CHECK(handlers() == before);
+}
+
+/// The program cannot know when Weft's own threads run, and a child that it forks while one of them
+/// loads a library cannot load another.
+WEFT_TEST(the_first_use_of_an_adapter_loads_neither_a_library_nor_the_topology) {
+    Setup setup = over_efa("auto");
+    setup.settings.emplace_back("LOG", "debug");
+    run_ranks(2, setup, [](Rank& rank) {
+        const std::uint64_t before = libraries_ever_loaded();
+        CHECK_EQUAL(rank.logged("topology of").size(), 1U);
+        rank.barrier();
+        const Window window = rank.window(WEFT_MEMORY_HOST, 64, 0);
+        round_trip(rank, rank.ep(), rank.exchange(window.key));
+        rank.barrier();
+        CHECK_EQUAL(libraries_ever_loaded(), before);
+    });
 }
 
 WEFT_TEST(a_transfer_past_the_providers_limit_completes_once) {
