@@ -4,16 +4,7 @@
 #include "core/worker.hpp"
 #include "select/filter.hpp"
 
-#include <algorithm>
-
 namespace weft {
-namespace {
-
-bool is_on_a_bus(const TransportSlot& slot) {
-    return slot.domain != nullptr && !slot.domain->capabilities().bus_id.empty();
-}
-
-} // namespace
 
 Context::Context(Settings settings, weft_log_callback log, void* log_argument)
     : settings_(std::move(settings)), log_(log, log_argument),
@@ -39,11 +30,6 @@ Status Context::open() {
         WEFT_TRY(topology_.load());
     }
     WEFT_TRY(transports_.open());
-    // Otherwise the service thread would, at the first connection, and a child that is forked while
-    // hwloc opens its plug-ins cannot load a library. A failure is logged, and does no more harm.
-    if (std::ranges::any_of(transports_.slots(), is_on_a_bus)) {
-        (void)topology_.load();
-    }
     for (const std::string& warning : settings_.unknown_names()) {
         log_.write(WEFT_LOG_WARN, warning);
     }

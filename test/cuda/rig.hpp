@@ -70,6 +70,7 @@ struct OpenGate {
 
 /// Every pair of GPUs is at distance PHB, on links of 32 GB/s.
 struct MachineDouble final : Machine {
+    Status load() override { return {}; }
     CpuKind cpu_kind() override { return CpuKind::other; }
     Distance distance(std::string_view, std::string_view) override { return Distance::phb; }
     double host_bandwidth(std::string_view) override { return 32; }

@@ -27,7 +27,7 @@ public:
     ~Topology();
 
     /// Idempotent. After a failure every question of `Machine` is answered with "not known".
-    Status load();
+    Status load() override;
 
     /// These load, and what they give lives as long as this object.
     Result<const Layout*> layout();

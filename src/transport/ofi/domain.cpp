@@ -73,6 +73,9 @@ Status OfiDomain::open() {
     domain_.reset(domain);
     WEFT_TRY(learn_limits());
     estimate_costs();
+    if (!device.bus_id.empty()) {
+        (void)services.machine().load(); // For placing buffers, which can do without it.
+    }
     return {};
 }
 

@@ -47,6 +47,9 @@ struct GpuSurvey {
 /// but `cpu_kind` loads the topology on first use, which takes milliseconds.
 class Machine {
 public:
+    /// Loads it now. A transport whose service-thread calls would do so calls this as it opens: a
+    /// child that is forked while hwloc opens its plug-ins cannot load a library.
+    virtual Status load() = 0;
     virtual CpuKind cpu_kind() = 0;
     virtual Distance distance(std::string_view bus_id, std::string_view other_bus_id) = 0;
     /// GB/s in one direction between the device and the host; 0 if not known.
