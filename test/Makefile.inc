@@ -40,6 +40,9 @@ include test/verbs/Makefile.inc
 include test/ofi/Makefile.inc
 include test/provider/Makefile.inc
 include test/tool/Makefile.inc
+include test/field/Makefile.inc
+include test/chaos/Makefile.inc
+include test/fuzz/Makefile.inc
 endif
 
 include test/mpi/Makefile.inc

@@ -1,0 +1,1 @@
+# The failures that users of other transport libraries have reported.

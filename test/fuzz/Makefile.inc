@@ -1,0 +1,1 @@
+# Fuzzers for everything that Weft parses.
