@@ -231,7 +231,10 @@ WEFT_TEST(silent_messages_leave_without_another_poll) {
         for (std::uint64_t tag = count; tag < 2 * count; ++tag) {
             link.send(&word, 8, tag, {.flags = WEFT_SYNCHRONOUS});
         }
-        link.await_message(2 * count - 1);
+        // A peek sees an envelope before the data behind it. Once a later message is there too, the
+        // receives end as they are posted.
+        link.send(&word, 8, 2 * count, {.flags = WEFT_SILENT});
+        link.await_message(2 * count);
         for (std::uint64_t tag = count; tag < 2 * count; ++tag) {
             link.receive(&word, 8, tag, {.flags = WEFT_SILENT});
         }
