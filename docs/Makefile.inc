@@ -12,3 +12,6 @@ dist_examples_DATA = \
 	%D%/examples/ping_pong.c \
 	%D%/examples/put_get.c \
 	%D%/examples/put_get.cu
+
+transportexampledir = $(examplesdir)/transport
+dist_transportexample_DATA = %D%/examples/transport/Makefile %D%/examples/transport/procmem.cpp

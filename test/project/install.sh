@@ -91,7 +91,7 @@ headers_stand_alone() {
 
 build_example() {
     mkdir -p examples
-    cp -p "$examples"/* examples
+    cp -p -R "$examples"/* examples
     make -C examples CC="${cc[*]}" CXX="${cxx[*]}" CFLAGS="$strict" CXXFLAGS="$strict" "$1"
 }
 
