@@ -49,6 +49,12 @@ constexpr std::array table = std::to_array<SettingSpec>({
      "off|error|warn|info|debug"},
     {"WEFT_STATS", flag, "no",
      "Print each worker's counters, by protocol and transport, on standard error when it closes."},
+    {"WEFT_STATS_DIR", text, "",
+     "A folder in which each context keeps a JSON file of its counters while it runs, so that a "
+     "job that is killed leaves them too."},
+    {"WEFT_STATS_INTERVAL", duration, "10s",
+     "How often that file is brought up to date.",
+     nullptr, 10 * millisecond, day},
     {"WEFT_CONFIG_FILE", text, "",
      "A file of NAME=value lines. The environment and the program win over it."},
     {"WEFT_MODULE_PATH", text, "",

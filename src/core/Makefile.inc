@@ -4,5 +4,6 @@ libinternal_la_SOURCES += \
 	%D%/endpoint.hpp \
 	%D%/sharing.cpp %D%/sharing.hpp \
 	%D%/sleeper.cpp %D%/sleeper.hpp \
+	%D%/stats_file.cpp %D%/stats_file.hpp \
 	%D%/worker.cpp %D%/worker.hpp \
 	%D%/worker_lock.hpp

@@ -1,6 +1,7 @@
 #include "core/context.hpp"
 
 #include "core/calibration_file.hpp"
+#include "core/stats_file.hpp"
 #include "core/worker.hpp"
 #include "select/filter.hpp"
 
@@ -43,6 +44,9 @@ Status Context::open() {
         Service::start(transports_, *regions_, settings_, log_);
     WEFT_TRY(service.status());
     service_ = std::move(*service);
+    Result<std::unique_ptr<StatsFile>> stats_file = StatsFile::start(settings_, log_);
+    WEFT_TRY(stats_file.status());
+    stats_file_ = std::move(*stats_file);
     return {};
 }
 

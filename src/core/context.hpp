@@ -13,6 +13,7 @@
 
 namespace weft {
 
+class StatsFile;
 class Worker;
 
 /// Thread-safe.
@@ -27,6 +28,8 @@ public:
     [[nodiscard]] Topology& topology() { return topology_; }
     [[nodiscard]] Memory& memory() { return *memory_; }
     [[nodiscard]] RegionTable& regions() { return *regions_; }
+    /// Null unless the settings ask for one.
+    [[nodiscard]] StatsFile* stats_file() const { return stats_file_.get(); }
 
     Result<Worker*> create_worker(const weft_worker_params& params);
     Status destroy_worker(Worker& worker);
@@ -56,6 +59,7 @@ private:
     std::optional<Memory> memory_;
     std::optional<RegionTable> regions_;
     std::unique_ptr<Service> service_;
+    std::unique_ptr<StatsFile> stats_file_;
 
     std::mutex mutex_;
     std::uint32_t next_worker_ = 0;

@@ -1,6 +1,7 @@
 #include "core/worker.hpp"
 
 #include "core/context.hpp"
+#include "core/stats_file.hpp"
 #include "protocol/message/messages.hpp"
 #include "wireup/address.hpp"
 
@@ -59,6 +60,9 @@ Status Worker::open(std::uint32_t flags) {
     }
     engine_.service.attach(std::move(port));
     attached_ = true;
+    if (StatsFile* file = context_.stats_file()) {
+        file->watch(engine_.counters);
+    }
 
     const bool background =
         (flags & WEFT_WORKER_PROGRESS_THREAD) != 0 || engine_.settings["WEFT_PROGRESS"].number != 0;
@@ -101,6 +105,9 @@ Worker::~Worker() {
         progress(); // Sends what is owed, such as the answer to a put that the user has seen land.
         engine_.service.detach(engine_.worker_index);
         settle();
+        if (StatsFile* file = context_.stats_file()) {
+            file->forget(engine_.counters);
+        }
         if (engine_.settings["WEFT_STATS"].number != 0) {
             write_standard_error(engine_.counters.format(engine_.worker_index));
         }

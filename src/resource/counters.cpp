@@ -17,20 +17,26 @@ Counter& Counters::find(const char* operation, const char* protocol, const char*
             return counter;
         }
     }
+    const std::lock_guard lock(mutex_);
     return counters_.emplace_back(Counter{{operation, protocol, transport, device, 0, 0}});
 }
 
-std::vector<weft_counter> Counters::used() const {
+std::vector<weft_counter> Counters::used() {
+    const auto read = [](std::uint64_t& word) {
+        return std::atomic_ref(word).load(std::memory_order_relaxed);
+    };
+    const std::lock_guard lock(mutex_);
     std::vector<weft_counter> used;
-    for (const Counter& counter : counters_) {
-        if (counter.count > 0) {
-            used.push_back(counter);
+    for (Counter& counter : counters_) {
+        if (const std::uint64_t count = read(counter.count); count > 0) {
+            used.push_back({counter.operation, counter.protocol, counter.transport, counter.device,
+                            count, read(counter.bytes)});
         }
     }
     return used;
 }
 
-std::string Counters::format(std::uint32_t worker) const {
+std::string Counters::format(std::uint32_t worker) {
     const std::string start = concat("weft stats: pid=", getpid(), " worker=", worker);
     std::string lines;
     for (const weft_counter& counter : used()) {

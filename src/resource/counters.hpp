@@ -3,16 +3,19 @@
 
 #include <weft/weft.h>
 
+#include <atomic>
 #include <deque>
+#include <mutex>
 #include <string>
 #include <vector>
 
 namespace weft {
 
 struct Counter : weft_counter {
+    /// Only the worker writes, so plain stores do; they are atomic for the sake of other readers.
     void add(std::uint64_t operations, std::uint64_t length) {
-        count += operations;
-        bytes += length;
+        std::atomic_ref(count).store(count + operations, std::memory_order_relaxed);
+        std::atomic_ref(bytes).store(bytes + length, std::memory_order_relaxed);
     }
 };
 
@@ -22,13 +25,15 @@ public:
     Counter& find(const char* operation, const char* protocol, const char* transport,
                   const char* device);
 
-    /// Those that are not zero.
-    [[nodiscard]] std::vector<weft_counter> used() const;
+    /// Those that are not zero. For any thread.
+    [[nodiscard]] std::vector<weft_counter> used();
 
     /// The lines that WEFT_STATS prints.
-    [[nodiscard]] std::string format(std::uint32_t worker) const;
+    [[nodiscard]] std::string format(std::uint32_t worker);
 
 private:
+    /// Held while the worker adds a counter, and while others walk them.
+    std::mutex mutex_;
     std::deque<Counter> counters_;
 };
 

@@ -13,6 +13,7 @@ test_weft_test_api_SOURCES = \
 	%D%/inspect_test.cpp \
 	%D%/region_test.cpp \
 	%D%/scenario.hpp \
+	%D%/stats_test.cpp \
 	%D%/transfer_test.cpp \
 	%D%/wait_test.cpp
 test_weft_test_api_CPPFLAGS = $(TEST_CPPFLAGS)

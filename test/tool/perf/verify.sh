@@ -64,6 +64,18 @@ queues_are_filled() {
     contains "$stderr" "only 100 receives could be posted"
 }
 
+stats_files_are_json() {
+    need_program python3
+    WEFT_STATS=y WEFT_STATS_DIR=stats perf tag_lat --size 8 --iters 10 2>printed
+    local in_files
+    in_files=$(python3 -c '
+import json, sys
+files = [json.load(open(name)) for name in sys.argv[1:]]
+print(len({file["pid"] for file in files}), all(file["closed"] for file in files),
+      sum(counter["count"] for file in files for counter in file["counters"]))' stats/*)
+    equal "$in_files" "2 True $(grep -o ' count=[0-9]*' printed | awk -F = '{ n += $2 } END { print n }')"
+}
+
 protocol_is_reported() {
     local protocol
     export WEFT_RNDV_THRESHOLD=1000 WEFT_RUNT_SIZE=0
@@ -102,6 +114,7 @@ check "empty operations verify" verifies 1 put_bw --size 0
 check "empty messages verify" empty_messages_verify
 check "messages verify among others that never match" verifies_in_a_crowd
 check "--posted and --unexpected fill the queues" queues_are_filled
+check "the files of WEFT_STATS_DIR agree with WEFT_STATS" stats_files_are_json
 check "the protocol's column names what moved the bytes" protocol_is_reported
 check "a scatter of 4,096 segments verifies" verifies 1 scatter_bw --size 333 --window 4096
 check "shared memory is reported as shm" takes_path shm put_bw --mem shared
