@@ -13,6 +13,7 @@ EXTRA_DIST += \
 	%D%/raw/nccl.py \
 	%D%/rdma-vm \
 	%D%/rdma-vm-init \
+	%D%/reference \
 	%D%/two-nodes \
 	%D%/tidy \
 	$(wildcard $(srcdir)/contrib/benchmark/*.py)

@@ -6,7 +6,7 @@ project_tests = \
 	%D%/tarball.sh
 
 TESTS += $(project_tests)
-EXTRA_DIST += $(project_tests) %D%/bench_double.py %D%/layering.py %D%/tap.sh
+EXTRA_DIST += $(project_tests) %D%/bench_double.py %D%/layering.py %D%/manual.py %D%/tap.sh
 
 # While it installs, libtool moves the plug-ins of the build tree aside to link them again. So that
 # test runs last and alone.
