@@ -159,6 +159,7 @@ def main() -> int:
             write_plot(sweep, outcomes, arguments.sweep)
 
     totals = Counter(outcome.verdict for outcome in outcomes)
-    summary = ", ".join(f"{totals[word]} {word}" for word in ("met", "missed", "failed", "skipped"))
+    verdicts = ("met", "missed", "unclear", "failed", "skipped")
+    summary = ", ".join(f"{totals[word]} {word}" for word in verdicts)
     print(f"\n{summary}, in {time.monotonic() - started:.0f} s")
     return 1 if any(outcome.failed for outcome in outcomes) else 0

@@ -10,6 +10,8 @@ RAW = "Raw"
 OWN = "Own"  # Open MPI or NCCL, on its own transports.
 ONE = "One"  # Weft again, with one entry in the queue that the row fills, or with one peer.
 
+UNSTEADY = 1.5  # A contender's fastest repeat over its slowest.
+
 
 @dataclass(frozen=True)
 class Metric:
@@ -93,15 +95,30 @@ class Outcome:
         theirs = self.median(self.row.target.of) if self.row.target.of else None
         return ours / theirs if ours is not None and theirs else None
 
+    def figures(self, contender: str) -> list[float]:
+        return [sample.figure for sample in self.samples[contender]]
+
+    def is_unsteady(self, contender: str) -> bool:
+        return max(self.figures(contender)) > UNSTEADY * min(self.figures(contender))
+
+    def meets(self, ours: float, theirs: float = 1) -> bool:
+        bound = self.row.target.value * theirs
+        return ours <= bound if self.row.metric.lower_is_better else ours >= bound
+
     @property
     def verdict(self) -> str:
-        target = self.row.target
-        reached = self.ratio if target.of else self.median(WEFT)
+        """Where a machine has two speeds, two medians may each come from another. So an unsteady
+        row is unclear unless three quarters of its repeats, each by itself, say the same."""
+        rival = self.row.target.of
+        reached = self.ratio if rival else self.median(WEFT)
         if reached is None:
             return "failed" if self.failed else "skipped"
-        if self.row.metric.lower_is_better:
-            return "met" if reached <= target.value else "missed"
-        return "met" if reached >= target.value else "missed"
+        met = self.meets(reached)
+        names = [WEFT, rival] if rival else [WEFT]
+        repeats = [self.meets(*figures) for figures in zip(*map(self.figures, names))]
+        if any(map(self.is_unsteady, names)) and repeats.count(met) < 0.75 * len(repeats):
+            return "unclear"
+        return "met" if met else "missed"
 
     @property
     def path(self) -> str:

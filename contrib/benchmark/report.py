@@ -6,8 +6,6 @@ from typing import Optional
 
 from .model import ONE, OWN, RAW, UCX, WEFT, Outcome, Row
 
-UNSTEADY = 1.5
-
 
 def three_digits(number: float) -> str:
     decimals = max(0, 2 - math.floor(math.log10(number))) if number > 0 else 0
@@ -26,13 +24,11 @@ def target_text(row: Row) -> str:
 
 
 def unsteadiness(outcome: Outcome) -> list[str]:
-    """Where a machine has two speeds, two medians may each come from another."""
     told = []
-    for name, samples in outcome.samples.items():
-        figures = [sample.figure for sample in samples]
-        if max(figures) > UNSTEADY * min(figures):
-            low, high = three_digits(min(figures)), three_digits(max(figures))
-            told.append(f"{name} was unsteady: {low} to {high}")
+    for name in filter(outcome.is_unsteady, outcome.samples):
+        figures = outcome.figures(name)
+        low, high = three_digits(min(figures)), three_digits(max(figures))
+        told.append(f"{name} was unsteady: {low} to {high}")
     return told
 
 
@@ -83,9 +79,7 @@ def as_json(outcome: Outcome) -> dict[str, object]:
         "memory": row.memory,
         "unit": row.metric.unit,
         "medians": {name: outcome.median(name) for name in outcome.samples},
-        "samples": {
-            name: [sample.figure for sample in samples] for name, samples in outcome.samples.items()
-        },
+        "samples": {name: outcome.figures(name) for name in outcome.samples},
         "ratio": outcome.ratio,
         "target": {"value": row.target.value, "of": row.target.of},
         "result": outcome.verdict,

@@ -29,7 +29,8 @@ takes_medians_in_turning_order() {
         "weft ucx raw raw ucx weft weft ucx raw raw ucx weft weft ucx raw"
     equal "$(report "rows[0]['samples']['Weft']")" "[1.0, 900.0, 30.0, 20.0, 40.0]"
     equal "$(report "rows[0]['medians']")" "{'Weft': 30.0, 'UCX': 10.48576, 'Raw': 32.0}"
-    contains "$(tr -s ' ' <<<"$stdout")" "| 30.0 GB/s | 10.5 GB/s | 32.0 GB/s | 0.938x | 0.9x Raw | met |"
+    # The medians meet the target, but two of the five repeats miss it.
+    contains "$(tr -s ' ' <<<"$stdout")" "| 30.0 GB/s | 10.5 GB/s | 32.0 GB/s | 0.938x | 0.9x Raw | unclear |"
     equal "$(report "rows[0]['notes']")" "['Weft was unsteady: 1.00 to 900']"
 }
 
