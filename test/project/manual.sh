@@ -59,6 +59,18 @@ rule() {
     python3 "$TEST_SOURCE_DIR/test/project/manual.py" "$@"
 }
 
+# Not `make install`, which would relink libraries that other tests are using.
+installed_manual_is_whole() {
+    local pages
+    need_tools
+    make -s -C "$TEST_BUILD_DIR" DESTDIR="$scratch/stage" install-man install-docDATA install-manual-links
+    [[ -f stage$(configured mandir)/man1/weft-info.1 ]]
+    pages=stage$(configured docdir)
+    ln -s "$TEST_SOURCE_DIR/docs/examples" "$pages"
+    grep -q -F '](tutorial.md)' "$pages/README.md"
+    rule links "$pages"
+}
+
 # finds RULE PAGE GOOD BAD: in a small tree, a page with the one text passes, and with the other not.
 finds() {
     rm -rf tree
@@ -89,6 +101,7 @@ for program in weft-aggregator weft-info weft-mpirun weft-perf; do
 done
 check "the man pages format without warnings" man_pages_are_well_formed
 check "links and their anchors resolve" rule links "$TEST_SOURCE_DIR"
+check "they resolve in the installed pages too, and the man pages are installed" installed_manual_is_whole
 check "the calls and settings that the manual names exist" rule names "$TEST_SOURCE_DIR"
 check "the messages that docs/troubleshooting.md quotes exist" rule messages "$TEST_SOURCE_DIR"
 check "the tutorial's code is the examples'" rule excerpts "$TEST_SOURCE_DIR"
