@@ -17,6 +17,7 @@ libinternal_la_SOURCES += \
 	%D%/atomic/word.cpp %D%/atomic/word.hpp \
 	%D%/rma/bulk_send.hpp \
 	%D%/rma/convoy.cpp %D%/rma/convoy.hpp \
+	%D%/rma/detour.cpp %D%/rma/detour.hpp \
 	%D%/rma/direct.cpp %D%/rma/direct.hpp \
 	%D%/rma/emulated_initiator.cpp %D%/rma/emulated_initiator.hpp \
 	%D%/rma/emulated_target.cpp %D%/rma/emulated_target.hpp \

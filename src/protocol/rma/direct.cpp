@@ -1,5 +1,6 @@
 #include "protocol/rma/direct.hpp"
 
+#include "protocol/rma/detour.hpp"
 #include "protocol/rma/selection.hpp"
 #include "protocol/staging.hpp"
 
@@ -43,13 +44,22 @@ bool fits(std::span<const Segment> segments, const Capabilities& limits) {
 
 } // namespace
 
+bool DirectTransfers::takes_detour(const Run& run, const Status& started) const {
+    return started.failed() && detour_ != nullptr && has_detour(run, started);
+}
+
 void DirectTransfers::start(const Run& run, Joint& whole) {
     Connection& connection = *run.connection;
     const Capabilities& limits =
         connection.engine.transports.slots()[run.slot].domain->capabilities();
     if (connection.is_ready() && connection.transfers.is_idle() && fits(run.segments, limits))
         [[likely]] {
-        if (Status started = hand_over(run, run.segments, run.more, whole); !started.is_again()) {
+        Status started = hand_over(run, run.segments, run.more, whole);
+        if (takes_detour(run, started)) [[unlikely]] {
+            start_detour(*detour_, run, started, whole);
+            return;
+        }
+        if (!started.is_again()) {
             whole.add_part(std::move(started));
             return;
         }
@@ -80,6 +90,11 @@ bool DirectTransfers::Request::advance() {
                                    next_ + count < pieces_.size(), *this);
         if (started.is_again()) {
             return false;
+        }
+        if (owner_.takes_detour(run_, started)) [[unlikely]] {
+            run_.segments = std::span(pieces_).subspan(next_);
+            start_detour(*owner_.detour_, run_, started, *this);
+            break;
         }
         add_part(std::move(started));
         next_ += count;

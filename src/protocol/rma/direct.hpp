@@ -10,6 +10,9 @@
 
 namespace weft {
 
+class EmulatedInitiator;
+class Epilogue;
+
 /// Segments that go the same way: one direction, region, kind of local memory and lane.
 struct Run {
     Connection* connection = nullptr;
@@ -31,10 +34,16 @@ struct Run {
     Registrations* registrations = nullptr;
     /// See `Transfer::immediate`. The run has one segment, within the transport's limit.
     std::optional<std::uint32_t> immediate{};
+    /// Whose notification that is.
+    Epilogue* rider = nullptr;
 };
 
 class DirectTransfers : Immovable {
 public:
+    DirectTransfers() = default;
+    /// What a transport refuses to start then goes in messages. See detour.hpp.
+    explicit DirectTransfers(EmulatedInitiator* detour) : detour_(detour) {}
+
     /// Adds the run to `whole` as a part, unless it ends at once.
     void start(const Run& run, Joint& whole);
 
@@ -57,6 +66,9 @@ private:
         Completion* completion_ = nullptr;
     };
 
+    [[nodiscard]] bool takes_detour(const Run& run, const Status& started) const;
+
+    EmulatedInitiator* detour_ = nullptr;
     Pool<Request> requests_;
 };
 

@@ -82,6 +82,12 @@ std::optional<std::uint32_t> Epilogue::ride_along(const Run& run) {
     return static_cast<std::uint32_t>(immediate_);
 }
 
+void Epilogue::dismount() {
+    Notification::return_credit(*connection_);
+    rides_along_ = false;
+    notifies_ = true;
+}
+
 void Epilogue::fail() {
     if (rides_along_) {
         Notification::return_credit(*connection_);

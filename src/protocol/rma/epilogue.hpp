@@ -42,6 +42,8 @@ public:
     /// For the operation's only run, which a transport does itself: the immediate with which that
     /// run notifies the target, if it can. Then there is no step left.
     std::optional<std::uint32_t> ride_along(const Run& run);
+    /// Undoes that, for a write that never started.
+    void dismount();
 
     /// The operation has failed.
     void fail();

@@ -24,7 +24,7 @@ Status copy_mapped(const Run& run, Completion& completion) {
 } // namespace
 
 RmaProtocols::RmaProtocols(Engine& engine, Inbound& inbound)
-    : staged(engine, direct), emulated(engine, inbound) {}
+    : emulated(engine, inbound), staged(engine, direct) {}
 
 RmaProtocols::~RmaProtocols() = default;
 
@@ -264,6 +264,7 @@ void RmaOperation::run() {
             if (epilogue_.has_steps() && segments_.size() == 1 && path.rails.empty() &&
                 path.protocol_id == static_cast<std::uint8_t>(RmaProtocol::zero_copy)) {
                 run.immediate = epilogue_.ride_along(run);
+                run.rider = &epilogue_;
             }
             protocols_.start(run, *group.key, path, bytes, *this);
         }

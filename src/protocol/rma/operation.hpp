@@ -41,10 +41,10 @@ struct RmaProtocols : Immovable {
     }
     Convoy* begin_convoy(const Run& run, RemoteKey& key, Path& path);
 
-    DirectTransfers direct;
+    EmulatedInitiator emulated;
+    DirectTransfers direct{&emulated};
     StagedTransfers staged;
     StripedTransfers striped{direct};
-    EmulatedInitiator emulated;
     Pool<RmaOperation> operations;
     Pool<LoneTransfer> lone_transfers;
     Pool<PutStream> put_streams;

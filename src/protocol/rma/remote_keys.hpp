@@ -34,6 +34,9 @@ public:
         routes_.push_back({local, direction, &route});
     }
 
+    /// The next put or get chooses anew.
+    void forget_routes() { routes_.clear(); }
+
     /// Why the owner turned out unable to read such a buffer into this region; empty if it has not.
     [[nodiscard]] std::string read_refusal(MemoryInfo local) const;
     /// Keeps that, and has the next put from such a buffer choose its route anew.
