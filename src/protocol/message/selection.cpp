@@ -352,7 +352,8 @@ Ranking rank_message(Connection& connection, const Preferences& preferences,
         candidate.direct = false;
         if (!possible.ok()) {
             rule_out(candidate, Verdict::unsuitable, possible.message());
-        } else if (!connection.can_send()) {
+        } else if (!connection.can_send() && candidate.usable()) {
+            // The others keep their reasons, which say why the lanes were refused.
             rule_out(candidate, Verdict::unsuitable, "no transport carries messages to this peer");
         }
         if (question.sending) {
