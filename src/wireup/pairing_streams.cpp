@@ -1,7 +1,20 @@
 // The part of `Pairings` that gets two workers a stream, if their messages need one.
 #include "wireup/pairings.hpp"
 
+#include "base/system.hpp"
+
 namespace weft {
+namespace {
+
+/// A stream never gives its descriptor back, and may have got it from a channel that was closed for
+/// its sake. If it were the last, no channel could open again, and all wire-up would wait for good.
+Status check_a_descriptor_is_left() {
+    const Socket probe = Socket::open(AF_UNIX, SOCK_DGRAM);
+    const Status status = probe.valid() ? Status() : system_error("keep a connection");
+    return wire::is_shortage(status) ? status : Status();
+}
+
+} // namespace
 
 bool Pairings::choose_stream_lane(Pairing& pairing) const {
     // Both sides must come to the same choice, and their slots may be in different orders.
@@ -87,6 +100,9 @@ void Pairings::take_stream(Entry entry, Result<Socket> socket) {
     const WorkerPair& pair = entry->first;
     Pairing& pairing = entry->second;
     calls_.erase(pair);
+    if (Status left = socket.ok() ? check_a_descriptor_is_left() : Status(); !left.ok()) {
+        socket = std::move(left);
+    }
     if (socket.ok()) {
         pairing.stream = std::make_shared<Socket>(std::move(*socket));
         pairing.link->streams.push_back(pairing.stream);
