@@ -86,7 +86,9 @@ public:
     /// The kernel cannot reach some host memory, such as what a driver has mapped.
     Status prepare(RemoteMemory& remote, MemoryInfo /*local*/) override {
         std::byte first{};
-        return peek(static_cast<PeerMemory&>(remote).address, &first, 1);
+        const Status read = peek(static_cast<PeerMemory&>(remote).address, &first, 1);
+        // The peer's end is no reason to take another path. The transfer will report it.
+        return read.code() == WEFT_ERR_PEER_LOST ? Status() : read;
     }
 
     Status transfer(Direction direction, const Transfer& transfer,
