@@ -34,6 +34,12 @@ part_collectives() {
     WEFT_TRANSPORTS=verbs WEFT_VERBS_DEVICES=rxe0 suite weft-test-collective every_reduction a_dead_rank
 }
 
+part_field() {
+    export WEFT_TRANSPORTS=verbs
+    WEFT_VERBS_DEVICES=rxe0 suite weft-test-field each_transport_reports address_that_recurs
+    TEST_STRIPES=1 suite weft-test-field each_transport_completes_batches
+}
+
 part_fabric() {
     suite weft-test-verbs
     tc qdisc del dev rail1 root 2>/dev/null
@@ -101,7 +107,7 @@ part_tools() {
     check "weft-info --check moves data on one port, and warns of the other" check_moves_data_on_each_port
 }
 
-(($# > 0)) || set -- conformance api channels collectives tools fabric
+(($# > 0)) || set -- conformance api channels collectives field tools fabric
 for part; do
     started=$SECONDS
     ("part_$part")
