@@ -15,7 +15,7 @@ struct Loop {
 
     template <typename Combine>
     [[gnu::always_inline]] void operator()(Combine /*how*/) const {
-        using Stored = Combine::Stored;
+        using Stored = typename Combine::Stored;
         auto* to = static_cast<Stored*>(reduction.to);
         const auto* left = static_cast<const Stored*>(reduction.left);
         const auto* right = static_cast<const Stored*>(reduction.right);

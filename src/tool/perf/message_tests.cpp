@@ -67,12 +67,14 @@ public:
     AmPort(const Trial& trial, Side side)
         : Port(trial, side), rank_(trial.rank), layout_(trial.layout),
           copies_(trial.plan.memory[side].on_host() && size_ <= longest_copy) {
-        worker_.set_am_handler(other(side_), *this, copies_ ? 0 : WEFT_AM_CLAIM);
+        worker_.set_am_handler(id_of(other(side_)), *this, copies_ ? 0 : WEFT_AM_CLAIM);
     }
-    ~AmPort() { weft_am_set_handler(worker_.get(), other(side_), nullptr, nullptr, nullptr); }
+    ~AmPort() {
+        weft_am_set_handler(worker_.get(), id_of(other(side_)), nullptr, nullptr, nullptr);
+    }
 
     [[nodiscard]] bool send(std::uint64_t offset) const {
-        return ep_.am_send(side_, nullptr, 0, source_ + offset, size_, sending_);
+        return ep_.am_send(id_of(side_), nullptr, 0, source_ + offset, size_, sending_);
     }
     [[nodiscard]] static bool expect(std::uint64_t /*offset*/) { return true; }
     void rewind() { next_slot_ = 0; }
@@ -100,6 +102,8 @@ public:
     }
 
 private:
+    static std::uint32_t id_of(Side sender) { return static_cast<std::uint32_t>(sender); }
+
     /// A longer payload may come in parts, which Weft would have to join before a second copy.
     static constexpr std::uint64_t longest_copy = 4096;
 
