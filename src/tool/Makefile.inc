@@ -6,6 +6,12 @@ include src/tool/common/Makefile.inc
 include src/tool/aggregator/Makefile.inc
 include src/tool/info/Makefile.inc
 include src/tool/perf/Makefile.inc
+
+# They find libweft from where they lie, so the prefix may be moved.
+TOOL_LDFLAGS = $(AM_LDFLAGS) -Wl,-rpath,'$$ORIGIN/$(BINDIR_TO_LIBDIR)'
+weft_aggregator_LDFLAGS = $(TOOL_LDFLAGS)
+weft_info_LDFLAGS = $(TOOL_LDFLAGS)
+weft_perf_LDFLAGS = $(TOOL_LDFLAGS)
 endif
 
 # It needs neither of the libraries that the others do.

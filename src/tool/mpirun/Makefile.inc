@@ -1,6 +1,6 @@
 bin_PROGRAMS += weft-mpirun
 weft_mpirun_CPPFLAGS = $(TOOL_CPPFLAGS) -DPROVIDER_FOLDER='"$(providerdir)"' \
-	-DWEFT_RELEASE='"$(PACKAGE_VERSION)"'
+	-DBINDIR_TO_LIBDIR='"$(BINDIR_TO_LIBDIR)"' -DWEFT_RELEASE='"$(PACKAGE_VERSION)"'
 weft_mpirun_SOURCES = \
 	%D%/main.cpp \
 	%D%/process.cpp %D%/process.hpp \

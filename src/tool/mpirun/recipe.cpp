@@ -36,8 +36,8 @@ std::string provider_path() {
     std::error_code ignored;
     const files::path own = files::read_symlink("/proc/self/exe", ignored).parent_path();
     for (const files::path& folder :
-         {own / "provider/.libs", own.parent_path() / "lib/libfabric",
-          own.parent_path() / "lib64/libfabric", files::path(PROVIDER_FOLDER)}) {
+         {own / "provider/.libs", (own / BINDIR_TO_LIBDIR / "libfabric").lexically_normal(),
+          files::path(PROVIDER_FOLDER)}) {
         if (has_provider(folder)) {
             return given.empty() ? folder.string() : folder.string() + ":" + given;
         }
