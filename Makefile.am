@@ -9,10 +9,6 @@ AM_CXXFLAGS = -std=c++20 -pthread -fvisibility=hidden -fvisibility-inlines-hidde
 AM_LDFLAGS = -pthread
 
 moduledir = $(libdir)/weft
-pkgconfigdir = $(libdir)/pkgconfig
-pkgconfig_DATA = weft.pc
-cmakedir = $(libdir)/cmake/Weft
-cmake_DATA = WeftConfig.cmake WeftConfigVersion.cmake
 
 bin_PROGRAMS =
 lib_LTLIBRARIES =
@@ -47,3 +43,4 @@ include src/tool/Makefile.inc
 include contrib/Makefile.inc
 include docs/Makefile.inc
 include test/Makefile.inc
+include config/Makefile.inc

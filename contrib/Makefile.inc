@@ -4,8 +4,11 @@ EXTRA_DIST += \
 	.clang-format \
 	.clang-tidy \
 	test/.clang-tidy \
+	%D%/abi \
 	%D%/bench \
 	%D%/compile-commands \
+	%D%/deb \
+	%D%/debian \
 	%D%/dev \
 	%D%/lint \
 	%D%/put-instructions \

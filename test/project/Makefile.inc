@@ -1,12 +1,17 @@
 project_tests = \
+	%D%/abi.sh \
 	%D%/bench.sh \
+	%D%/clone.sh \
 	%D%/install.sh \
 	%D%/layering.sh \
 	%D%/manual.sh \
-	%D%/tarball.sh
+	%D%/package.sh \
+	%D%/tarball.sh \
+	%D%/variants.sh
 
 TESTS += $(project_tests)
-EXTRA_DIST += $(project_tests) %D%/bench_double.py %D%/layering.py %D%/manual.py %D%/tap.sh
+EXTRA_DIST += $(project_tests) %D%/bench_double.py %D%/layering.py %D%/manual.py %D%/tap.sh \
+	%D%/builds.sh %D%/one-level-up %D%/run-examples.sh
 
 # While it installs, libtool moves the plug-ins of the build tree aside to link them again. So that
 # test runs last and alone.

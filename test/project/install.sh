@@ -3,6 +3,7 @@
 # shellcheck source=tap.sh
 source "$TEST_SOURCE_DIR/test/project/tap.sh"
 
+# Staged under DESTDIR, so it is used away from its prefix, as a moved installation is.
 stage=$scratch/stage
 bin=$stage$(configured bindir)
 lib=$stage$(configured libdir)
@@ -13,8 +14,8 @@ read -r -a cxx <<<"$(configured CXX)"
 strict='-Wall -Wextra -Wpedantic -Werror'
 
 unset WEFT_MODULE_PATH
-export LD_LIBRARY_PATH=$lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
-export PKG_CONFIG_PATH=$lib/pkgconfig PKG_CONFIG_SYSROOT_DIR=$stage
+export PKG_CONFIG_PATH=$lib/pkgconfig
+[[ $(configured prefix) != /usr ]] || export PKG_CONFIG_SYSROOT_DIR=$stage
 
 layout() {
     local file
@@ -24,6 +25,7 @@ layout() {
     done
     diff -r "$TEST_SOURCE_DIR/src/include/weft" "$include/weft"
     equal "$(pkg-config --modversion weft)" "$(configured PACKAGE_VERSION)"
+    equal "$(realpath "$(pkg-config --variable=libdir weft)")" "$(realpath "$lib")"
 }
 
 tools_run() {
@@ -33,12 +35,23 @@ tools_run() {
     equal "$(find "$bin" -type f -not -name 'weft-*')" ""
 }
 
+# Even if another release lies at the prefix for which they were built.
+own_library_comes_first() {
+    local file count=0
+    while read -r file; do
+        readelf -d "$file" 2>/dev/null | grep 'NEEDED.*libweft\.so' || continue
+        contains "$(readelf -d "$file" | grep PATH)" "[\$ORIGIN"
+        equal "$(realpath "$(ldd "$file" | awk '/libweft\.so/ { print $3 }')")" \
+            "$(realpath "$lib/libweft.so")"
+        count=$((count + 1))
+    done < <(find "$bin" "$lib" -type f)
+    ((count > 0))
+}
+
 provider_is_found() {
     local variables
     built_with OFI || skip "the provider is not built"
     equal "$(exported "$lib/libfabric/libweft-fi.so")" fi_prov_ini
-    contains "$(env -u LD_LIBRARY_PATH ldd "$lib/libfabric/libweft-fi.so")" "libweft.so.0 => /"
-    [[ ${lib%/lib} == "${bin%/bin}" ]] || skip "libdir is not beside bindir"
     need_program mpirun.openmpi
     variables=$(env -u FI_PROVIDER_PATH "$bin/weft-mpirun" --launcher mpirun.openmpi --show)
     contains "$variables" "FI_PROVIDER_PATH=$(realpath "$lib")/libfabric "
@@ -46,7 +59,6 @@ provider_is_found() {
 
 plugin_exports_its_tables() {
     equal "$(exported "$lib/libnccl-net-weft.so" | xargs)" "ncclCollNetPlugin_v10 ncclNetPlugin_v10"
-    contains "$(env -u LD_LIBRARY_PATH ldd "$lib/libnccl-net-weft.so")" "libweft.so.0 => /"
 }
 
 exported() { nm -D --defined-only --with-symbol-versions "$1" | awk '$2 != "A" { print $3 }'; }
@@ -73,7 +85,7 @@ modules_load_from_the_prefix() {
     built_with CUDA || skip "this build has no modules"
     LD_DEBUG=files exits_with 0 "$bin/weft-info"
     for module in "$lib"/weft/*.so; do
-        grep -q "calling init: $lib/weft/${module##*/}" <<<"$stderr" || fail "$module was not loaded"
+        grep -q "calling init: $(realpath "$lib")/weft/${module##*/}" <<<"$stderr" || fail "$module was not loaded"
     done
 }
 
@@ -189,17 +201,78 @@ loader_example() {
     WEFT_TRANSPORTS=tcp cuda_example_prints loader 2 'proxy over tcp\|^32 of 32 batches'
 }
 
+# build_transport FOLDER COMPILER: it is on WEFT_MODULE_PATH afterwards.
+build_transport() {
+    need_tools
+    : 2>/dev/null <>/proc/self/mem || skip "/proc/self/mem cannot be opened here"
+    [[ -d $1 ]] || cp -R "$examples/transport" "$1"
+    make -C "$1" CXX="$2" CXXFLAGS="$strict"
+    export WEFT_MODULE_PATH=$scratch/$1
+}
+
+# verdict_on_procmem: its row in the ranking of a long put.
+verdict_on_procmem() {
+    timeout 60 "$bin/weft-info" --explain put --size 1M --json |
+        grep '"protocol":"zcopy","transport":"procmem"'
+}
+
+transport_is_ranked() {
+    build_transport transport "${cxx[*]}"
+    equal "$(exported transport/libweft-procmem.so | grep -v '^_Z')" weft_module_info
+    contains "$("$bin/weft-info" --config)" WEFT_PROCMEM_BANDWIDTH
+    contains "$(WEFT_PROCMEM_BANDWIDTH=1000G verdict_on_procmem)" '"chosen":true'
+}
+
+transport_loses_to_a_faster_one() {
+    build_transport transport "${cxx[*]}"
+    exits_with 0 timeout 60 "$bin/weft-info" --explain put --json
+    grep -q '"cma".*"usable":true' <<<"$stdout" || skip "cma does not work here"
+    contains "$(verdict_on_procmem)" 'slower than zcopy over cma'
+}
+
+# transport_moves_data FOLDER COMPILER
+transport_moves_data() {
+    local test
+    need_program "${2%% *}"
+    build_transport "$@"
+    for test in put_bw get_bw; do
+        WEFT_TRANSPORTS=^cma exits_with 0 timeout 60 "$bin/weft-perf" $test --size 8,1M --iters 4 \
+            --verify --json
+        equal "$(grep -c '"transport":"procmem".*"verified":true' <<<"$stdout")" 2
+    done
+}
+
+transport_conforms() {
+    built_with CHECK || skip "the suites are not built"
+    build_transport transport "${cxx[*]}"
+    exits_with 0 "$TEST_BUILD_DIR/test/weft-test-conformance" procmem_
+    contains "$stdout" "procmem_puts_and_gets_between_all_its_kinds ("
+}
+
+transport_installs() {
+    build_transport transport "${cxx[*]}"
+    unset WEFT_MODULE_PATH
+    make -C transport install
+    contains "$("$bin/weft-info")" procmem
+}
+
 uninstall_leaves_nothing() {
+    local foreign=$lib/weft/libweft-procmem.so
     [[ -f $lib/libweft.so ]]
+    install -D /dev/null "$foreign"
     make -C "$TEST_BUILD_DIR" uninstall DESTDIR="$stage"
-    equal "$(find "$stage" -not -type d)" ""
+    equal "$(find "$stage" -not -type d)" "$foreign"
+    rm "$foreign"
+    make -C "$TEST_BUILD_DIR" uninstall DESTDIR="$stage"
+    equal "$(cd "$stage$(configured prefix)" && find . -mindepth 1 -iname '*weft*')" ""
 }
 
 check "make install lays down the library, every header and weft.pc" layout
 check "the installed tools run" tools_run
+check "the tools and plug-ins find the libweft beside them" own_library_comes_first
 check "libweft exports the declared calls, each with a version, and nothing else" exports_are_the_api
 check "the provider exports one symbol, and weft-mpirun finds it" provider_is_found
-check "the NCCL plug-in exports its two tables, and finds libweft" plugin_exports_its_tables
+check "the NCCL plug-in exports its two tables" plugin_exports_its_tables
 check "libweft needs nothing of CUDA" no_cuda_in_libweft
 check "modules load from the library's own folder" modules_load_from_the_prefix
 check "each C header compiles alone as C99" headers_stand_alone '*.h' c c99 "${cc[@]}"
@@ -216,5 +289,12 @@ check "the CUDA examples build through pkg-config" cuda_examples_build
 check "the CUDA example of put and get runs" cuda_example_prints put_get 2 ': 0 wrong words'
 check "the kernels of the exchange example find each other's data" exchange_example
 check "the loader example computes on the right batches" loader_example
-check "make uninstall leaves no file" uninstall_leaves_nothing
+check "the example transport builds on the installed headers, and wins if it is fastest" \
+    transport_is_ranked
+check "at its true cost it is ranked below cma" transport_loses_to_a_faster_one
+check "the selector uses it where there is no cma" transport_moves_data transport "${cxx[*]}"
+check "it works when Clang has built it" transport_moves_data transport-clang clang++
+check "it passes the conformance suite" transport_conforms
+check "once installed, it is found among Weft's modules" transport_installs
+check "make uninstall leaves no file or folder of Weft's, and spares another's" uninstall_leaves_nothing
 finish

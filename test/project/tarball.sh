@@ -1,11 +1,9 @@
 #!/usr/bin/env bash
-# The tarball of `make dist` is whole, and builds by itself.
-# shellcheck source=tap.sh
-source "$TEST_SOURCE_DIR/test/project/tap.sh"
+# The tarball of `make dist` is whole, and passes `make distcheck`.
+# shellcheck source=builds.sh
+source "$TEST_SOURCE_DIR/test/project/builds.sh"
 
-release=$(configured distdir)
-tree=$scratch/$release
-unset WEFT_MODULE_PATH
+can_make_release || skip_all "$no_release"
 
 make_tarball() {
     make -C "$TEST_BUILD_DIR" dist
@@ -23,29 +21,15 @@ holds_every_tracked_file() {
     equal "$(comm -23 <(echo "$tracked") <(cd "$tree" && find . -type f -printf '%P\n' | sort))" ""
 }
 
-# configure_in FOLDER ARGUMENT...
-configure_in() { mkdir -p "$tree/$1" && (cd "$tree/$1" && ../configure "${@:2}"); }
-
-builds_and_installs() {
-    local flags=(CXX="$(configured CXX)" CXXFLAGS=-O0)
-    # With the flags of the main build, ccache has most objects already.
-    if [[ ${flags[0]} == *ccache* ]]; then
-        flags[1]=CXXFLAGS=$(configured CXXFLAGS)
-        [[ $(configured WARNING_FLAGS) != *-Werror* ]] || flags+=(--enable-werror)
-    fi
-    exits_with 0 configure_in build --prefix="$scratch/prefix" --without-cuda "${flags[@]}"
-    contains "$stdout" "no (--without-cuda)"
-    make -C "$tree/build" -s -j"$(nproc)" install
-    rm -r "$tree/build" # What is installed must not lean on it.
-    equal "$(find prefix -iname '*cuda*.so*')" ""
-}
-
-moves_data() {
-    PKG_CONFIG_PATH=$scratch/prefix/lib/pkgconfig make -C "$tree/docs/examples" put_get
-    contains "$(timeout 60 "$tree/docs/examples/put_get")" "read back: Hello through Weft"
-    need_tools
-    contains "$(timeout 60 prefix/bin/weft-perf put_bw --size 1M --iters 4 --verify)" verified
-    exits_with 1 timeout 60 prefix/bin/weft-perf put_bw --size 8 --mem cuda
+# It builds from read-only sources, runs the short check, installs, runs the installed examples,
+# uninstalls, does so again under DESTDIR, makes a tarball, and cleans up.
+passes_distcheck() {
+    local flags=(--without-cuda "${quick_flags[@]}")
+    flags+=(CXX="$tree/test/project/one-level-up $compiler")
+    configure_in build --without-cuda --disable-tsan
+    make_in build distcheck DISTCHECK_CONFIGURE_FLAGS="${flags[*]@Q}" 2>&1 | tee distcheck.out
+    grep -q '^PASS: test/weft-test-conformance' distcheck.out
+    grep -q 'The initiator read back' distcheck.out
 }
 
 # refuses NAME ARGUMENT...
@@ -68,8 +52,7 @@ refuses_missing_tools() {
 
 check "make dist makes a tarball" make_tarball
 check "the tarball holds every tracked file" holds_every_tracked_file
-check "the tarball builds and installs out of tree, without CUDA" builds_and_installs
-check "what it installed moves data" moves_data
+check "the tarball passes make distcheck, without CUDA" passes_distcheck
 check "--with-cuda fails without a toolkit" refuses cuda --with-cuda="$scratch/nowhere"
 check "--with-check fails without Check" refuses_missing_check
 check "--with-tools fails without CLI11" refuses_missing_tools
