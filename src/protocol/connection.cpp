@@ -81,7 +81,7 @@ void Connection::broken(Status why) {
         deaf_ = true;
         return;
     }
-    engine.service.disconnect(engine.worker_index, peer.address, why);
+    engine.service.disconnect(engine.worker_index, peer.address, serial, why);
     Status loss = Status::error(WEFT_ERR_PEER_LOST, "lost peer ", describe_address(peer.address),
                                 ": ", why.message());
     engine.log.write(why.code() == WEFT_ERR_PEER_LOST ? WEFT_LOG_INFO : WEFT_LOG_WARN,

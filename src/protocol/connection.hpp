@@ -127,6 +127,8 @@ public:
     Engine& engine;
     Peer& peer;
     PeerInfo info;
+    /// See `mail::Connected`.
+    std::uint64_t serial = 0;
     /// By transport slot, once connected.
     std::vector<Lane> lanes;
     /// All messages to the peer take one lane, which keeps them in order.

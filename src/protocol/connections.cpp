@@ -38,6 +38,7 @@ void Connections::deliver(mail::Connected& mail) {
     }
     Connection& connection = peer->attachment == nullptr ? attach(*peer) : *Connection::of(*peer);
     if (mail.loss.ok() || !mail.lanes.empty()) {
+        connection.serial = mail.serial;
         connection.connect(mail.info, std::move(mail.lanes));
     }
     engine_.log.write(WEFT_LOG_DEBUG, "worker ", engine_.worker_index, " is connected to peer ",
@@ -95,10 +96,18 @@ unsigned Connections::attend() {
 }
 
 void Connections::announce(weft_op event, const Peer& peer, Status status) {
-    if (events_ != nullptr) {
-        events_->reserve();
-        Report{.cq = events_, .op = event, .peer = peer.id}.deliver(std::move(status));
+    if (events_ == nullptr) {
+        return;
     }
+    try {
+        events_->reserve();
+    } catch (const std::bad_alloc&) {
+        // The other peers' turns must not go with it.
+        engine_.log.write(WEFT_LOG_ERROR, "there is no memory for an entry about peer ",
+                          describe_address(peer.address));
+        return;
+    }
+    Report{.cq = events_, .op = event, .peer = peer.id}.deliver(std::move(status));
 }
 
 } // namespace weft

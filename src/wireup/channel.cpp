@@ -112,7 +112,9 @@ Status Channel::read_up_to(std::size_t length) {
         const ssize_t count = recvmsg(socket_.get(), &message, MSG_CMSG_CLOEXEC);
         const int error = errno;
         incoming_.resize(have + static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
-        if (count < 0 && (error == EAGAIN || error == EINTR)) {
+        // A kernel that is short of memory has taken nothing from the socket.
+        if (count < 0 &&
+            (error == EAGAIN || error == EINTR || error == ENOMEM || error == ENOBUFS)) {
             return Status::again();
         }
         if (count == 0 || (count < 0 && error == ECONNRESET)) {

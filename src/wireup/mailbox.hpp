@@ -41,6 +41,8 @@ struct Connected {
     std::vector<Lane> lanes;
     /// A failure if the peer has gone again, in place of a `Lost`. Then there may be no lanes.
     Status loss = {};
+    /// Tells this meeting of the two workers from their earlier and later ones.
+    std::uint64_t serial = 0;
 };
 
 /// The last word on a peer, whether it was ever connected or not.

@@ -73,9 +73,11 @@ Pairings::Outcome Pairings::connect_and_watch(std::uint32_t worker, const Packed
     return pairing.outcome;
 }
 
-void Pairings::disconnect(std::uint32_t worker, const PackedAddress& peer, const Status& why) {
-    if (const auto entry = find(worker, peer);
-        entry != pairings_.end() && entry->second.state == Pairing::State::connected) {
+void Pairings::disconnect(std::uint32_t worker, const PackedAddress& peer, std::uint64_t serial,
+                          const Status& why) {
+    if (const auto entry = find(worker, peer); entry != pairings_.end() &&
+                                               entry->second.state == Pairing::State::connected &&
+                                               entry->second.serial == serial) {
         say_gone(*entry->second.link, entry->first,
                  Status::error(WEFT_ERR_PEER_LOST,
                                "it has dropped this connection, saying: ", why.message()));
@@ -86,9 +88,11 @@ void Pairings::disconnect(std::uint32_t worker, const PackedAddress& peer, const
     }
 }
 
-void Pairings::look_up(std::uint32_t worker, const PackedAddress& peer, weft_key key) {
-    // Without a pairing, the worker is about to hear that the peer is lost.
-    if (const auto entry = find(worker, peer); entry != pairings_.end()) {
+void Pairings::look_up(std::uint32_t worker, const PackedAddress& peer, std::uint64_t serial,
+                       weft_key key) {
+    // Without that pairing, the worker is about to hear that the peer is lost.
+    if (const auto entry = find(worker, peer);
+        entry != pairings_.end() && entry->second.serial == serial) {
         imports_.look_up({entry->second.link, entry->first, ports_.at(worker).mailbox,
                           peer_info(entry), entry->second.transfer_slots, key});
     }
@@ -268,9 +272,13 @@ void Pairings::hand_over(Entry entry) {
         }
     }
     pairing.state = Pairing::State::connected;
+    pairing.serial = ++last_serial_;
     ports_.at(entry->first.local)
         .mailbox->post(mail::Connected{worker_address(pairing.link->address, entry->first.remote),
-                                       peer_info(entry), std::move(pairing.lanes)});
+                                       peer_info(entry),
+                                       std::move(pairing.lanes),
+                                       {},
+                                       pairing.serial});
     if (pairing.outcome != nullptr) {
         pairing.outcome->emplace();
     }

@@ -36,8 +36,10 @@ public:
 
     /// These three come from a worker.
     void connect(std::uint32_t worker, const PackedAddress& peer);
-    void disconnect(std::uint32_t worker, const PackedAddress& peer, const Status& why);
-    void look_up(std::uint32_t worker, const PackedAddress& peer, weft_key key);
+    void disconnect(std::uint32_t worker, const PackedAddress& peer, std::uint64_t serial,
+                    const Status& why);
+    void look_up(std::uint32_t worker, const PackedAddress& peer, std::uint64_t serial,
+                 weft_key key);
 
     /// Connects, and gives what will hold the outcome once the worker has been told.
     using Outcome = std::shared_ptr<const std::optional<Status>>;
@@ -62,6 +64,8 @@ private:
         State state = State::waiting;
         /// The worker here has asked for it.
         bool is_wanted = false;
+        /// Zero until it is connected.
+        std::uint64_t serial = 0;
         std::vector<Lane> lanes;
         /// Once connected: the lanes on which keys are of use.
         std::vector<SlotPair> transfer_slots;
@@ -105,6 +109,7 @@ private:
     const EventLoop& loop_;
     Identity own_;
     std::uint16_t port_;
+    std::uint64_t last_serial_ = 0;
     std::map<std::uint32_t, WorkerPort> ports_;
     std::map<WorkerPair, Pairing> pairings_;
     /// For streams.

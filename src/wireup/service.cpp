@@ -120,12 +120,14 @@ void Service::connect(std::uint32_t worker, const PackedAddress& peer) {
     post([=, this] { pairings_.connect(worker, peer); });
 }
 
-void Service::disconnect(std::uint32_t worker, const PackedAddress& peer, const Status& why) {
-    post([=, this] { pairings_.disconnect(worker, peer, why); });
+void Service::disconnect(std::uint32_t worker, const PackedAddress& peer, std::uint64_t serial,
+                         const Status& why) {
+    post([=, this] { pairings_.disconnect(worker, peer, serial, why); });
 }
 
-void Service::look_up(std::uint32_t worker, const PackedAddress& peer, weft_key key) {
-    post([=, this] { pairings_.look_up(worker, peer, key); });
+void Service::look_up(std::uint32_t worker, const PackedAddress& peer, std::uint64_t serial,
+                      weft_key key) {
+    post([=, this] { pairings_.look_up(worker, peer, serial, key); });
 }
 
 void Service::give_up(const Identity& owner, std::shared_ptr<RemoteRegion> region) {

@@ -42,9 +42,13 @@ public:
     void detach(std::uint32_t worker);
 
     void connect(std::uint32_t worker, const PackedAddress& peer);
-    /// Parts from a connected peer that the worker has found to be broken.
-    void disconnect(std::uint32_t worker, const PackedAddress& peer, const Status& why);
-    void look_up(std::uint32_t worker, const PackedAddress& peer, weft_key key);
+    /// Parts from a connected peer that the worker has found to be broken. These two do nothing if
+    /// the meeting that `serial` names is over: the peer may have come back since, in mail that is
+    /// unread.
+    void disconnect(std::uint32_t worker, const PackedAddress& peer, std::uint64_t serial,
+                    const Status& why);
+    void look_up(std::uint32_t worker, const PackedAddress& peer, std::uint64_t serial,
+                 weft_key key);
     void give_up(const Identity& owner, std::shared_ptr<RemoteRegion> region);
 
     /// See `Grants::retire`.

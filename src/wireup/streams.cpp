@@ -13,6 +13,15 @@ namespace weft {
 
 using namespace std::chrono_literals;
 
+namespace {
+
+/// Giving up at one of these would cost the peer the last of what was sent to it.
+bool may_pass(int error) {
+    return error == EAGAIN || error == EINTR || error == ENOMEM || error == ENOBUFS;
+}
+
+} // namespace
+
 class Streams::Lent final : public Stream {
 public:
     Lent(Streams& owner, std::shared_ptr<const Socket> socket) : owner_(owner), record_(1) {
@@ -88,12 +97,12 @@ bool Streams::advance(Closing& closing, Instant now) {
     for (int turn = 0; turn < 4 && discarded > 0; ++turn) {
         discarded = recv(fd, nullptr, most_discarded, MSG_TRUNC);
     }
-    if (discarded < 0 && errno != EAGAIN) {
+    if (discarded < 0 && !may_pass(errno)) {
         return true;
     }
     if (std::vector<std::byte>& unsent = closing.unsent; !unsent.empty()) {
         const ssize_t sent = send(fd, unsent.data(), unsent.size(), MSG_NOSIGNAL);
-        if (sent < 0 && errno != EAGAIN) {
+        if (sent < 0 && !may_pass(errno)) {
             return true;
         }
         unsent.erase(unsent.begin(), unsent.begin() + std::max<ssize_t>(sent, 0));

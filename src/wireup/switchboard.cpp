@@ -41,6 +41,7 @@ Link& Switchboard::link_to(const PackedAddress& address) {
     if (added) {
         entry->second.address = address;
         entry->second.info.context = identity;
+        entry->second.epoch_ = random_value<std::uint64_t>() | 1U;
     }
     return entry->second;
 }
@@ -115,6 +116,8 @@ void Switchboard::add_line(Greeted greeted) {
                                      [this](Line& ready) { serve(ready); });
     ++link.lines_;
     line.channel.trust();
+    line.channel.queue(
+        wire::frame(wire::Type::epochs, wire::Epochs{link.epoch_, link.peer_epoch_}));
     link.failed_dials_ = 0;
     if (greeted.place) {
         link.place = greeted.place;
@@ -177,8 +180,28 @@ Status Switchboard::take_frame(Line& line, wire::Frame& frame) {
         line.state = State::closed;
         return {};
     }
+    if (frame.type == wire::Type::epochs) {
+        return compare_epochs(line.link, frame.parcel);
+    }
     line.last_used = Clock::now();
     return observer_.frame_arrived(line.link, frame);
+}
+
+Status Switchboard::compare_epochs(Link& link, Parcel& parcel) {
+    wire::Epochs theirs{};
+    if (!parcel.take(theirs) || theirs.sender == 0) {
+        return wire::malformed("epoch");
+    }
+    if (theirs.receiver != 0 && theirs.receiver != link.epoch_) {
+        return Status::error(
+            WEFT_ERR_PROTOCOL,
+            "it has not heard that its earlier connection was given up (try again)");
+    }
+    if (link.peer_epoch_ != 0 && link.peer_epoch_ != theirs.sender) {
+        return Status::error(WEFT_ERR_PROTOCOL, "it has given up this connection");
+    }
+    link.peer_epoch_ = theirs.sender;
+    return {};
 }
 
 void Switchboard::line_ended(Line& line, const Status& why) {

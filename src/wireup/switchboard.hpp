@@ -12,6 +12,11 @@
 // A link to another host needs a connection on which to notice the peer's end, and may work one way
 // only. So its last channel closes only while it has a stream, and once each side has dialled the
 // other.
+//
+// One side may give a link up, after a silence or a reset, while the other has no channel on which
+// to hear of it. A later channel would then join a new link to an old one, whose pairings and
+// leases mean nothing any more. So each channel begins with the links' epochs, and a mismatch ends
+// both.
 #pragma once
 
 #include "base/log.hpp"
@@ -51,6 +56,9 @@ private:
     [[nodiscard]] bool may_close_lines() const {
         return info.neighbour || (place && has_called_ && !through_listener_ && !streams.empty());
     }
+
+    std::uint64_t epoch_ = 0;
+    std::uint64_t peer_epoch_ = 0;
 
     std::deque<wire::Frame> outbox_;
     /// The lines that are attached, among them the one that sends.
@@ -135,6 +143,7 @@ private:
 
     void serve(Line& line);
     Status take_frame(Line& line, wire::Frame& frame);
+    static Status compare_epochs(Link& link, Parcel& parcel);
     void line_ended(Line& line, const Status& why);
     void say_bye(Line& line);
     static void call_back(Link& link);

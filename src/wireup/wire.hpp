@@ -1,6 +1,7 @@
 // What travels on a wire-up channel: frames of a header and a parcel.
 //
 //   the handshake      hello ► ◄ challenge, proof ► ◄ welcome (or rejection, at any point)
+//   a line begins      epochs ► ◄ epochs
 //   two workers meet   offer ► ◄ offer, ready ► ◄ ready; gone, when one closes
 //   ...over a stream   a call of its own, then joined ► ◄ joined
 //   a key is used      look_up ► ◄ grant (or denial); later ◄ withdraw, released ►, returned ►
@@ -38,6 +39,7 @@ enum class Type : std::uint16_t {
     released, ///< The same: no access is left, and the imports are dropped.
     returned, ///< The same: nobody looks at its words any more, so it may serve again.
     joined,   ///< Workers, and an outcome: whether the sender has its end of their stream.
+    epochs,   ///< Epochs.
 };
 
 struct Header {
@@ -106,6 +108,13 @@ struct Credentials {
     Digest proof;
 };
 static_assert(sizeof(Credentials) == 124);
+
+/// Each side draws a number for its link. Zero stands for one that has not been heard yet.
+struct Epochs {
+    std::uint64_t sender;
+    std::uint64_t receiver;
+};
+static_assert(sizeof(Epochs) == 16);
 
 /// How the two could get a stream, should they need one.
 struct Reach {

@@ -70,7 +70,7 @@ Result<RemoteKey*> RemoteKeys::look_up(weft_key key) {
 
 void RemoteKeys::ask(weft_key key) const {
     const Engine& engine = connection_.engine;
-    engine.service.look_up(engine.worker_index, connection_.peer.address, key);
+    engine.service.look_up(engine.worker_index, connection_.peer.address, connection_.serial, key);
 }
 
 void RemoteKeys::deliver(mail::LookedUp& mail) {
