@@ -81,12 +81,19 @@ Agreement::Inbox::Inbox(Agreement& its_owner)
     : owner(its_owner), message(std::make_unique_for_overwrite<Message>()) {}
 
 void Agreement::start(Passage& passage, std::span<const Exchange> steps) {
+    try {
+        while (inboxes_.size() < steps.size()) {
+            inboxes_.push_back(std::make_unique<Inbox>(*this));
+        }
+    } catch (const std::bad_alloc&) {
+        circle_.fail(
+            Status::error(WEFT_ERR_NO_MEMORY, "there is no memory for the group's messages"),
+            circle_.own);
+        return;
+    }
     passage_ = &passage;
     steps_ = steps;
     step_ = 0;
-    while (inboxes_.size() < steps.size()) {
-        inboxes_.push_back(std::make_unique<Inbox>(*this));
-    }
     for (std::size_t index = 0; index < steps.size(); ++index) {
         Inbox& inbox = *inboxes_[index];
         inbox.member = steps[index].member;

@@ -79,12 +79,10 @@ std::string CalibrationFile::nearest_to(const MachineIdentity& machine) const {
         return path;
     }
     const std::string hardware = short_digest(machine.hardware) + "-";
-    std::error_code error;
-    for (fs::directory_iterator each(place_, error), end; !error && each != end;
-         each.increment(error)) {
-        if (const std::string name = each->path().filename();
+    for (const fs::path& file : list_folder(place_)) {
+        if (const std::string name = file.filename();
             name.starts_with(hardware) && name.ends_with(".txt")) {
-            return each->path();
+            return file;
         }
     }
     return path;

@@ -12,7 +12,8 @@ Route& Routes::adopt(const char* operation, const std::string& subject, Ranking 
             return known;
         }
     }
-    Route& route = alike.emplace_back();
+    std::list<Route> made(1); // Apart, so that running out of memory leaves no half of it.
+    Route& route = made.front();
     route.subject_ = subject;
     route.ranking_ = std::move(ranking);
     for (const Threshold& threshold : route.ranking_.thresholds) {
@@ -36,6 +37,7 @@ Route& Routes::adopt(const char* operation, const std::string& subject, Ranking 
                    path.up_to == any_size ? "" : concat(", up to ", path.up_to, " bytes"), ": ",
                    winner.name());
     }
+    alike.splice(alike.end(), made);
     return route;
 }
 

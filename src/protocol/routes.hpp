@@ -44,6 +44,17 @@ private:
     Ranking ranking_;
 };
 
+/// Runs `choose`, which may rank paths, and returns a `Status` or a `Result`. A ranking takes many
+/// allocations, often for an operation that has been accepted and must still be ended.
+template <typename Choose>
+auto unless_out_of_memory(const Choose& choose) -> decltype(choose()) {
+    try {
+        return choose();
+    } catch (const std::bad_alloc&) {
+        return Status::error(WEFT_ERR_NO_MEMORY, "there is no memory to choose a path");
+    }
+}
+
 /// One worker's routes. Peers and regions that look alike share one.
 class Routes {
 public:

@@ -121,7 +121,12 @@ Result<Region*> RegionTable::add(void* address, std::size_t length, std::uint32_
     regions_.emplace(region->key, region);
     if (memory_.gpu() != nullptr && length >= Pin::least_worthwhile &&
         (kind == WEFT_MEMORY_HOST || kind == WEFT_MEMORY_SHARED)) {
-        pinnable_.emplace(region->range.address, region);
+        try {
+            pinnable_.emplace(region->range.address, region);
+        } catch (...) {
+            regions_.erase(region->key); // Or it would stay open, with no handle to end it.
+            throw;
+        }
         pinnable_count_ = pinnable_.size();
     }
     return region.get();

@@ -2,6 +2,8 @@
 // is in this header, since modules link to nothing of libweft.
 #pragma once
 
+#include "base/file.hpp"
+
 #include <algorithm>
 #include <cstdint>
 #include <filesystem>
@@ -37,14 +39,10 @@ inline std::string bus_id(const std::filesystem::path& folder) {
 inline Counters hardware_counters(const std::filesystem::path& folder, unsigned port) {
     Counters counters;
     for (const char* group : {"counters", "hw_counters"}) {
-        std::error_code error;
-        for (std::filesystem::directory_iterator entry(
-                 folder / "ports" / std::to_string(port) / group, error);
-             !error && entry != std::filesystem::directory_iterator(); entry.increment(error)) {
-            const std::string name = entry->path().filename();
+        for (const auto& file : list_folder(folder / "ports" / std::to_string(port) / group)) {
+            const std::string name = file.filename();
             // `lifespan` is a setting: how long the kernel keeps the others before it asks again.
-            if (std::uint64_t value = 0;
-                name != "lifespan" && std::ifstream(entry->path()) >> value) {
+            if (std::uint64_t value = 0; name != "lifespan" && std::ifstream(file) >> value) {
                 counters.emplace_back(name, value);
             }
         }

@@ -1,5 +1,6 @@
 #include "transport/loader.hpp"
 
+#include "base/file.hpp"
 #include "base/text.hpp"
 
 #include <dlfcn.h>
@@ -62,14 +63,7 @@ Result<const ModuleInfo*> load(const files::path& file) {
 }
 
 void add_folder(const std::string& folder, std::vector<FoundModule>& found) {
-    std::vector<files::path> candidates;
-    std::error_code error;
-    for (files::directory_iterator entry(folder, error), end; !error && entry != end;
-         entry.increment(error)) {
-        candidates.push_back(entry->path());
-    }
-    std::sort(candidates.begin(), candidates.end());
-    for (const files::path& file : candidates) {
+    for (const files::path& file : list_folder(folder)) {
         const std::string stem = file.stem();
         if (!stem.starts_with(file_prefix) || file.extension() != file_suffix) {
             continue;

@@ -39,10 +39,7 @@ MachineIdentity MachineIdentity::read(const std::string& sysfs) {
     // Sets, since the number of virtual functions changes with what runs on the host.
     std::set<std::string> devices;
     std::set<std::string> drivers;
-    std::error_code error;
-    for (fs::directory_iterator each(sysfs + "/bus/pci/devices", error), end; !error && each != end;
-         each.increment(error)) {
-        const fs::path& device = each->path();
+    for (const fs::path& device : list_folder(sysfs + "/bus/pci/devices")) {
         if (!moves_data(attribute(device / "class"))) {
             continue;
         }

@@ -103,9 +103,12 @@ Status choose_atomic_route(Connection& connection, RemoteKey& key) {
     if (!inside) {
         return closed_gate(connection, region);
     }
-    key.atomic_route = &connection.engine.routes.adopt(
-        "atomic", atomic_subject(region.memory), rank_atomics(connection, region.memory, &region));
-    return {};
+    return unless_out_of_memory([&] {
+        key.atomic_route =
+            &connection.engine.routes.adopt("atomic", atomic_subject(region.memory),
+                                            rank_atomics(connection, region.memory, &region));
+        return Status();
+    });
 }
 
 } // namespace weft

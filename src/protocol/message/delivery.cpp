@@ -97,9 +97,15 @@ void Delivery::fetch(std::uint64_t position, std::uint64_t length) {
 }
 
 void Delivery::fetch_as_ranked(Question question, std::uint64_t position, std::uint64_t length) {
-    Route& route = arrival_->from->routes.get(*connection_, owner_.tools.preferences, question);
-    Path& path = route.pick(length);
-    note(connection_->engine.routes.admit(route, path));
+    const Result<Route*> route = unless_out_of_memory([&]() -> Result<Route*> {
+        return &arrival_->from->routes.get(*connection_, owner_.tools.preferences, question);
+    });
+    if (!route.ok()) {
+        note(route.status());
+        return;
+    }
+    Path& path = (*route)->pick(length);
+    note(connection_->engine.routes.admit(**route, path));
     if (!status().ok()) {
         return;
     }

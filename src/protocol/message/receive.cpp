@@ -32,6 +32,17 @@ Status Receive::accept(const weft_op_params& params, CompletionQueue& cq) {
     return {};
 }
 
+/// Grows the queue now, if it has to, so that `take` cannot fail.
+bool Receive::can_report_part() const {
+    try {
+        report_.cq->reserve();
+    } catch (const std::bad_alloc&) {
+        return false;
+    }
+    report_.cq->cancel_reservation();
+    return true;
+}
+
 void Receive::take(Arrival& arrival) {
     if (multi_) {
         report_.cq->reserve();

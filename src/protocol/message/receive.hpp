@@ -75,7 +75,7 @@ public:
 
     /// False if a multi-receive has to be closed, and leave the message to the next.
     [[nodiscard]] bool fits(std::uint64_t length) const {
-        return !multi_ || !has_taken_ || length <= buffer_.length - used_;
+        return !multi_ || ((!has_taken_ || length <= buffer_.length - used_) && can_report_part());
     }
     /// Whether it will take no other after such a message.
     [[nodiscard]] bool ends_with(std::uint64_t length) const {
@@ -93,6 +93,8 @@ public:
     [[nodiscard]] void* context() const { return report_.context; }
 
 private:
+    [[nodiscard]] bool can_report_part() const;
+
     struct Marker final : Completion {
         explicit Marker(Receive& its_receive) : receive(its_receive) {}
         void complete(Status status) override;

@@ -48,7 +48,10 @@ bool GatheredSends::advance() {
     return true;
 }
 
-Sending::Sending(Toolkit& its_tools) : tools(its_tools) {}
+Sending::Sending(Toolkit& its_tools) : tools(its_tools) {
+    // For any message of a lane, so that it need not grow under a send that has been accepted.
+    scratch.reserve(StagingPool::small_size);
+}
 
 Sending::~Sending() = default;
 
@@ -143,13 +146,20 @@ Status Send::choose() {
     if (path_ == nullptr) {
         question_ = destination_->question(buffer_);
     }
-    Route& route = destination_->routes.get(connection, owner_.tools.preferences, question_);
-    Path& path = route.pick(buffer_.length);
-    WEFT_TRY(connection.engine.routes.admit(route, path));
+    const auto route_for = [&](const Question& question) {
+        return unless_out_of_memory([&]() -> Result<Route*> {
+            return &destination_->routes.get(connection, owner_.tools.preferences, question);
+        });
+    };
+    const Result<Route*> route = route_for(question_);
+    WEFT_TRY(route.status());
+    Path& path = (*route)->pick(buffer_.length);
+    WEFT_TRY(connection.engine.routes.admit(**route, path));
     path_ = &path;
     if (destination_->eager_below == 0 && !buffer_.memory.on_gpu()) [[unlikely]] {
-        if (const Path& first =
-                destination_->routes.get(connection, owner_.tools.preferences, {}).pick(0);
+        const Result<Route*> plain = route_for({});
+        WEFT_TRY(plain.status());
+        if (const Path& first = (*plain)->pick(0);
             !first.troubled && first.protocol_id == static_cast<std::uint8_t>(Protocol::eager)) {
             destination_->eager_below = first.up_to + 1;
             destination_->eager_counter = &owner_.tools.counter(Tally::sent_eager, first.slot);

@@ -60,8 +60,12 @@ Result<std::unique_ptr<Explanation>> Sender::explain(Peer& peer, MemoryInfo loca
     question.in_stream = (params.flags & WEFT_EXPLAIN_STREAM) != 0;
     question.peer =
         params.remote_memory == WEFT_MEMORY_DEFAULT ? WEFT_MEMORY_HOST : params.remote_memory;
-    return std::make_unique<Explanation>(
-        question.subject(), rank_message(connection, tools_.preferences, question), params.length);
+    // A group asks this while it meets, in a poll.
+    return unless_out_of_memory([&]() -> Result<std::unique_ptr<Explanation>> {
+        return std::make_unique<Explanation>(question.subject(),
+                                             rank_message(connection, tools_.preferences, question),
+                                             params.length);
+    });
 }
 
 bool Sender::request_arrived(Connection& connection, Bytes header, Bytes payload) {

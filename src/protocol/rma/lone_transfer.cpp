@@ -5,13 +5,13 @@
 namespace weft {
 
 void LoneTransfer::start(Run& run, RemoteKey& key, Path& path) {
+    report.cq->reserve(); // First, since it may fail.
     connection_ = run.connection;
     connection_->hold();
     key_ = &key;
     key.use();
     on_gpu_ = run.local.on_gpu() && run.region->memory.on_gpu();
     protocols_.lone_on_gpu += on_gpu_ ? 1 : 0;
-    report.cq->reserve();
     connection_->order.add(*this);
     run.segments = {&segment, 1};
     begin();

@@ -47,7 +47,10 @@ Route& choose_route(Connection& connection) {
 Status Notification::check(Connection& connection) {
     PerPeer& peer = connection.part<PerPeer>();
     if (peer.route == nullptr) [[unlikely]] {
-        peer.route = &choose_route(connection);
+        WEFT_TRY(unless_out_of_memory([&] {
+            peer.route = &choose_route(connection);
+            return Status();
+        }));
     }
     return connection.engine.routes.admit(*peer.route, peer.route->pick(0));
 }
@@ -110,7 +113,13 @@ bool NotificationReceiver::notification_arrived(Connection& connection, Bytes he
     if (!read_exactly(header, notification) || peer.received == window) {
         return connection.reject("notification");
     }
-    cq_.reserve();
+    try {
+        cq_.reserve();
+    } catch (const std::bad_alloc&) {
+        connection.broken(
+            Status::error(WEFT_ERR_NO_MEMORY, "there is no memory for its notification"));
+        return true;
+    }
     weft_completion& entry = cq_.add();
     entry = Report{.op = WEFT_OP_NOTIFICATION,
                    .peer = connection.peer.id,

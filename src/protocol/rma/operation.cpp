@@ -124,7 +124,11 @@ Status RmaOperation::post(const weft_op_params& params, CompletionQueue& cq) {
         status = check();
     }
     waits_.begin();
-    cq.reserve();
+    try {
+        cq.reserve();
+    } catch (const std::bad_alloc&) {
+        return discard(Status::error(WEFT_ERR_NO_MEMORY, "there is no memory for its entry"));
+    }
     if (status.ok() && (params.flags & (WEFT_AFTER_STREAM | WEFT_AFTER_EVENT)) != 0) {
         status = connection_->engine.follow(params, marker_);
         if (status.is_pending()) {

@@ -245,12 +245,15 @@ Result<Route*> choose_route(Connection& connection, RemoteKey& key, Direction di
     if (!inside) {
         return closed_gate(connection, region);
     }
-    const RmaQuestion question{direction, local, region.memory, &region, key.read_refusal(local)};
-    Route& route =
-        connection.engine.routes.adopt(direction == Direction::put ? "put" : "get",
-                                       question.subject(), rank_rma(connection, question));
-    key.add_route(direction, local, route);
-    return &route;
+    return unless_out_of_memory([&]() -> Result<Route*> {
+        const RmaQuestion question{direction, local, region.memory, &region,
+                                   key.read_refusal(local)};
+        Route& route =
+            connection.engine.routes.adopt(direction == Direction::put ? "put" : "get",
+                                           question.subject(), rank_rma(connection, question));
+        key.add_route(direction, local, route);
+        return &route;
+    });
 }
 
 MemoryInfo mapped_memory(Connection& connection, RemoteRegion& region, std::uint32_t slot,

@@ -1,5 +1,7 @@
 #include "transport/ofi/devices.hpp"
 
+#include "base/file.hpp"
+
 #include <net/if.h>
 #include <netinet/in.h>
 
@@ -171,16 +173,13 @@ Device::Device(Info found)
 }
 
 std::string provider_for_hardware(const files::path& sysfs) {
-    std::error_code error;
-    for (files::directory_iterator entry(sysfs / "class/infiniband", error), end;
-         !error && entry != end; entry.increment(error)) {
+    for (const files::path& device : list_folder(sysfs / "class/infiniband")) {
         std::error_code no_driver;
-        if (files::read_symlink(entry->path() / "device/driver", no_driver).filename() == "efa") {
+        if (files::read_symlink(device / "device/driver", no_driver).filename() == "efa") {
             return "efa";
         }
     }
-    const bool no_slingshot = files::is_empty(sysfs / "class/cxi", error);
-    return error || no_slingshot ? "" : "cxi";
+    return list_folder(sysfs / "class/cxi").empty() ? "" : "cxi";
 }
 
 Result<std::vector<Device>> find_devices(const Library& library, const Wishes& wishes) {

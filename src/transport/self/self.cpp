@@ -26,8 +26,14 @@ public:
         }
         const Record record{static_cast<std::uint32_t>(payload.size()),
                             static_cast<std::uint16_t>(header.size()), type};
-        for (const Bytes part : {bytes_of(record), header, payload}) {
-            writing_.insert(writing_.end(), part.begin(), part.end());
+        const std::size_t before = writing_.size();
+        try {
+            for (const Bytes part : {bytes_of(record), header, payload}) {
+                writing_.insert(writing_.end(), part.begin(), part.end());
+            }
+        } catch (const std::bad_alloc&) {
+            writing_.resize(before);
+            return Status::error(WEFT_ERR_NO_MEMORY, "self: there is no memory for a message");
         }
         return {};
     }

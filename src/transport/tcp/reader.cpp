@@ -51,6 +51,12 @@ void Reader::fail(Status why) {
 }
 
 void Reader::fill() {
+    try {
+        buffer_.take();
+    } catch (const std::bad_alloc&) {
+        fail(Status::error(WEFT_ERR_NO_MEMORY, "tcp: there is no memory for a receive buffer"));
+        return;
+    }
     Buffer& buffer = buffer_.take();
     const std::span<std::byte> room = buffer.room(longest_frame);
     const std::size_t count = read_socket(room.data(), expects_bulk_ ? peek_length : room.size());

@@ -48,7 +48,9 @@ Status Writer::gather(Frame::Kind kind, const Message& message) {
     if (!make_room(length) || blocked_) [[unlikely]] {
         return Status::again();
     }
-    append(Frame::of(kind, message), message.header, message.payload);
+    if (!append(Frame::of(kind, message), message.header, message.payload)) [[unlikely]] {
+        return fault_;
+    }
     const bool at_once =
         message.urgency == Urgency::now || (message.urgency == Urgency::soon && !busy_);
     return at_once ? insist(length) : Status();
@@ -64,7 +66,14 @@ bool Writer::make_room(std::size_t length) {
     return buffer_.size() + length <= Buffer::capacity;
 }
 
-void Writer::append(const Frame& frame, Bytes header, Bytes payload) {
+bool Writer::append(const Frame& frame, Bytes header, Bytes payload) {
+    try {
+        buffer_.take();
+    } catch (const std::bad_alloc&) {
+        fault_ = Status::error(WEFT_ERR_NO_MEMORY, "tcp: there is no memory for a send buffer");
+        broken_ = true;
+        return false;
+    }
     const std::size_t length = sizeof frame + header.size() + payload.size();
     Buffer& buffer = buffer_.take();
     std::byte* next = buffer.room(length).data();
@@ -72,6 +81,7 @@ void Writer::append(const Frame& frame, Bytes header, Bytes payload) {
         next = std::copy(part.begin(), part.end(), next);
     }
     buffer.extend(length);
+    return true;
 }
 
 /// Gets the last `length` bytes of the buffer into the kernel, or else takes them back.
@@ -105,7 +115,9 @@ Status Writer::send_bulk(const Message& message, Gate* gate, Completion& complet
     if (!make_room(sizeof(Frame) + message.header.size())) {
         return Status::again();
     }
-    append(Frame::of(Frame::bulk, message), message.header, {});
+    if (!append(Frame::of(Frame::bulk, message), message.header, {})) [[unlikely]] {
+        return fault_;
+    }
     payload_ = message.payload;
     gate_ = nullptr; // The caller is inside.
     flush();

@@ -34,7 +34,8 @@ public:
 private:
     Status gather(Frame::Kind kind, const Message& message);
     bool make_room(std::size_t length);
-    void append(const Frame& frame, Bytes header, Bytes payload);
+    /// False if there is no memory for it, which breaks the connection.
+    bool append(const Frame& frame, Bytes header, Bytes payload);
     Status insist(std::size_t length);
     void overfill();
     void flush();
