@@ -31,8 +31,8 @@ bool is_misfortune(weft_status status) {
 
 } // namespace
 
-bool losses_spread() {
-    return transports_forced() && transport_allowed("ofi");
+bool runs_over(std::string_view transport) {
+    return transports_forced() && transport_allowed(transport);
 }
 
 Loan::Loan(Slot& slot, Totals& totals, std::size_t offset, std::size_t length)
@@ -297,8 +297,11 @@ bool Actor::is_excused(const Operation& operation, weft_status status) const {
 }
 
 bool Actor::is_troubled(const Life& peer) const {
+    // One peer's end may close libfabric's endpoint for all, or leave a verbs port that has never
+    // been answered unused for a while; see docs/transports.md.
+    const bool losses_spread = runs_over("ofi") || runs_over("verbs");
     return board.has_ended(peer) || board.seats.at(rank).hurt || board.seats.at(peer.rank).hurt ||
-           (losses_spread() && board.has_seen_harm());
+           (losses_spread && board.has_seen_harm());
 }
 
 bool Actor::succeeds(int status, const char* call, Where where) {

@@ -151,8 +151,7 @@ private:
     std::set<weft_peer_id> lost_;
 };
 
-/// libfabric's providers drop a connection over a withdrawn key, and Weft may have to close an
-/// endpoint that other peers use when one dies; see docs/transports.md.
-bool losses_spread();
+/// Whether WEFT_TRANSPORTS asks for it.
+bool runs_over(std::string_view transport);
 
 } // namespace weft::test::chaos

@@ -52,7 +52,7 @@ private:
 /// libfabric's tcp provider may leave one open. Unlike Weft's, its sockets lack close-on-exec.
 std::size_t providers_sockets() {
     std::size_t count = 0;
-    for (int fd = 0; losses_spread() && fd < 1024; ++fd) {
+    for (int fd = 0; runs_over("ofi") && fd < 1024; ++fd) {
         struct stat facts {};
         count +=
             fcntl(fd, F_GETFD) == 0 && fstat(fd, &facts) == 0 && S_ISSOCK(facts.st_mode) ? 1U : 0U;

@@ -69,7 +69,7 @@ void Windows::withdraw_one() {
     const Window* chosen = actor_.life.windows.at(actor_.dice.below(actor_.life.windows.size()));
     for (Own& own : all_) {
         if (&own.window == chosen && own.region != nullptr) {
-            if (losses_spread()) {
+            if (runs_over("ofi")) { // Its providers drop the connection.
                 actor_.board.seats.at(actor_.rank).hurt = true;
             }
             ++actor_.board.totals.faults[withdrawal];
