@@ -12,6 +12,8 @@ namespace {
 constexpr std::uint64_t idle_seed = 0x69646c65;
 /// How much behind a loan is watched.
 constexpr std::size_t margin = 64;
+/// In one read of a queue.
+constexpr int most_entries = 16;
 
 std::string describe(const Operation& operation) {
     return '#' + show(operation.number) + ' ' + weft_op_name(operation.kind) + ' ' + operation.text;
@@ -190,20 +192,27 @@ void Actor::poll(bool patient) {
     if (patient) {
         succeeds(weft_worker_wait(worker, 2), "weft_worker_wait");
     }
-    std::array<weft_completion, 16> entries{};
+    // A counter is believed only once the queue is empty, since an earlier operation's error, which
+    // the model must hear of first, may lie there.
+    std::vector<Operation*> counted;
+    std::ranges::copy_if(pending_, std::back_inserter(counted), [](Operation* operation) {
+        return (operation->params.flags & WEFT_SILENT) != 0 &&
+               std::atomic_ref(operation->counter).load() != 0;
+    });
+    std::array<weft_completion, most_entries> entries{};
     for (weft_cq* queue : {cq_, weft_worker_cq(worker)}) {
-        const int count = weft_cq_poll(queue, entries.data(), entries.size(), sizeof entries[0]);
-        if (succeeds(count, "weft_cq_poll")) {
+        for (int count = most_entries; count == most_entries;) {
+            count = weft_cq_poll(queue, entries.data(), entries.size(), sizeof entries[0]);
+            if (!succeeds(count, "weft_cq_poll")) {
+                return;
+            }
             std::for_each_n(entries.begin(), count, [&](const weft_completion& entry) {
                 queue == cq_ ? take(entry) : take_event(entry);
             });
         }
     }
-    for (Operation* operation : std::vector(pending_.begin(), pending_.end())) {
-        if ((operation->params.flags & WEFT_SILENT) != 0 &&
-            std::atomic_ref(operation->counter).load() != 0) {
-            presume_success(*operation);
-        }
+    for (Operation* operation : counted) {
+        presume_success(*operation);
     }
 }
 

@@ -265,8 +265,7 @@ void Messages::claim() {
     weft_message_info info{};
     const int found = weft_peek(actor_.worker, pattern.source, pattern.tag, pattern.mask, &params,
                                 &info, sizeof info);
-    if ((found == WEFT_ERR_PEER_LOST && pattern.life != nullptr &&
-         actor_.is_troubled(*pattern.life)) ||
+    if ((found < 0 && pattern.life != nullptr && actor_.is_troubled(*pattern.life)) ||
         !actor_.succeeds(found, "weft_peek") || found == 0) {
         return;
     }
