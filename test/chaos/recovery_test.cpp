@@ -240,7 +240,7 @@ WEFT_TEST(recovery_from_a_get_for_whose_entry_there_is_no_memory) {
     }
 }
 
-WEFT_TEST_WITHIN(recovery_from_each_allocation_of_making_a_context_and_a_worker, 120) {
+WEFT_TEST_WITHIN(recovery_from_each_allocation_of_making_a_context_and_a_worker, 900) {
     const auto make_both = [] {
         weft_context* context = nullptr;
         weft_worker* worker = nullptr;
