@@ -28,7 +28,7 @@ struct Listener : weft_listener {
 
 /// Its public calls are for any thread, and return at once unless they say otherwise. What comes of
 /// them arrives in the worker's mailbox.
-class Service : Immovable, Switchboard::Observer, Reception::Host {
+class Service final : Immovable, Switchboard::Observer, Reception::Host {
 public:
     static Result<std::unique_ptr<Service>> start(const Transports& transports,
                                                   RegionTable& regions, const Settings& settings,
