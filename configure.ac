@@ -25,6 +25,7 @@ WEFT_OFI
 WEFT_TOOLS
 WEFT_CHECK
 WEFT_TSAN
+WEFT_ASAN
 
 AC_CONFIG_FILES([Makefile weft.pc:config/weft.pc.in])
 AC_CONFIG_FILES([WeftConfig.cmake:config/WeftConfig.cmake.in])

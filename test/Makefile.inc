@@ -42,6 +42,7 @@ include test/provider/Makefile.inc
 include test/tool/Makefile.inc
 include test/field/Makefile.inc
 include test/chaos/Makefile.inc
+include test/asan/Makefile.inc
 include test/fuzz/Makefile.inc
 endif
 

@@ -66,7 +66,8 @@ struct Device {
 
 const Device& device_at(int ordinal) {
     static std::mutex mutex;
-    static std::map<int, Device> devices;
+    // Never destroyed, like the streams that it holds.
+    static auto& devices = *new std::map<int, Device>;
     const std::lock_guard lock(mutex);
     Device& device = devices[ordinal];
     if (device.context == nullptr) {
