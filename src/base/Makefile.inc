@@ -7,6 +7,7 @@ libinternal_la_SOURCES += \
 	%D%/handle.hpp \
 	%D%/list.hpp \
 	%D%/log.cpp %D%/log.hpp \
+	%D%/peer_status.hpp \
 	%D%/pool.hpp \
 	%D%/process.cpp %D%/process.hpp \
 	%D%/setting_value.cpp %D%/setting_value.hpp \

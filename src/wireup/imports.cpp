@@ -1,5 +1,6 @@
 #include "wireup/imports.hpp"
 
+#include "base/peer_status.hpp"
 #include "wireup/address.hpp"
 
 namespace weft {
@@ -50,6 +51,7 @@ Status Imports::denial_arrived(Link& link, Parcel& parcel) {
     if (!parcel.take(ticket) || !wire::take_failure(parcel, why)) {
         return wire::malformed("answer to a look-up");
     }
+    why = Status::error(failure_from_peer(why.code()), why.message());
     const Result<Request> request = take_request(link, ticket);
     WEFT_TRY(request.status());
     if (request->mailbox != nullptr) {
@@ -140,6 +142,13 @@ Status Imports::import_all(const Request& request, const Status& no_gate, Parcel
         Result<std::unique_ptr<RemoteMemory>> memory =
             domain.import_memory(request.peer, range, exported);
         if (memory.ok()) {
+            // Atomics act on the mapping, and are checked against the alignment that was granted.
+            const auto mapped = reinterpret_cast<std::uintptr_t>((*memory)->mapped);
+            const std::uint64_t to_word = (0 - mapped) % RegionBounds::widest_word;
+            if (mapped != 0 && !region.bounds.is_aligned(region.bounds.base + to_word,
+                                                         RegionBounds::widest_word)) {
+                return wire::malformed("grant");
+            }
             import.memory = std::move(*memory);
         } else {
             import.refusal = memory.status().message();
