@@ -46,7 +46,7 @@ $(asan_all): $(asan)/objects/%.o: $(asan)/objects/%.list $(asan_ignored)
 $(asan)/libweft-checked.so: $(call asan_objects,$(asan_library_sources))
 	$(AM_V_CXXLD)$(asan_link) -shared -Wl,-Bsymbolic-functions $(HWLOC_LIBS) $(CRYPTO_LIBS) $(LIBS)
 
-asan_suites = api channel collective conformance message nccl network topology \
+asan_suites = api channel collective conformance limits message nccl network topology \
 	topology-api unit
 asan_plugins = $(asan)/.libs/libnccl-net-weft.so
 $(asan)/.libs/libnccl-net-weft.so: $(call asan_objects,$(libnccl_net_weft_la_SOURCES))
@@ -55,6 +55,7 @@ $(asan)/test/weft-test-api: $(test_weft_test_api_OBJECTS)
 $(asan)/test/weft-test-channel: $(test_weft_test_channel_OBJECTS)
 $(asan)/test/weft-test-collective: $(test_weft_test_collective_OBJECTS)
 $(asan)/test/weft-test-conformance: $(test_weft_test_conformance_OBJECTS)
+$(asan)/test/weft-test-limits: $(test_weft_test_limits_OBJECTS)
 $(asan)/test/weft-test-message: $(test_weft_test_message_OBJECTS)
 $(asan)/test/weft-test-nccl: $(test_weft_test_nccl_OBJECTS)
 $(asan)/test/weft-test-network: $(test_weft_test_network_OBJECTS)

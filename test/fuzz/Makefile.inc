@@ -1,1 +1,40 @@
-# Fuzzers for everything that Weft parses.
+# libFuzzer targets for what Weft parses, in one program; see fuzz.cpp. ../asan has the rules.
+TESTS += %D%/run.sh
+EXTRA_DIST += %D%/provider.cpp %D%/run.sh $(fuzz_sources)
+
+fuzz_sources = \
+	%D%/address.cpp \
+	%D%/collectives.cpp \
+	%D%/files.cpp \
+	%D%/fuzz.cpp %D%/fuzz.hpp \
+	%D%/handshake.cpp \
+	%D%/messages.cpp \
+	%D%/rma.cpp \
+	%D%/scripted_peer.cpp %D%/scripted_peer.hpp \
+	%D%/shm.cpp \
+	%D%/sockets.hpp \
+	%D%/stage.cpp %D%/stage.hpp \
+	%D%/tcp.cpp \
+	%D%/wireup.cpp
+
+if HAVE_OFI
+fuzz_sources += %D%/provider.cpp
+endif
+
+if HAVE_ASAN
+check_DATA += $(asan)/weft-fuzz
+$(asan)/weft-fuzz: $(call asan_objects,$(fuzz_sources)) test/libsupport.la test/libgpu.la \
+		| $(asan)/libweft-checked.so $(asan_plugins)
+	$(AM_V_CXXLD)$(asan_link) -fsanitize=fuzzer test/.libs/libsupport.a test/.libs/libgpu.a \
+		$(asan_library) $(LIBS)
+endif
+
+# The limits on that input, and what the fuzzers have found. It needs no sanitizer.
+check_PROGRAMS += test/weft-test-limits
+TESTS += test/weft-test-limits
+test_weft_test_limits_SOURCES = %D%/limits_test.cpp
+test_weft_test_limits_CPPFLAGS = $(TEST_CPPFLAGS)
+test_weft_test_limits_CXXFLAGS = $(TEST_CXXFLAGS)
+test_weft_test_limits_LDFLAGS = $(TEST_LINK_FLAGS)
+test_weft_test_limits_LDADD = $(test_weft_test_message_LDADD)
+EXTRA_test_weft_test_limits_DEPENDENCIES = libweft.la
