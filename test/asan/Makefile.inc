@@ -6,7 +6,7 @@ EXTRA_DIST += %D%/common.sh %D%/compile-together %D%/ignored.txt %D%/leak_check.
 	%D%/planted.cpp %D%/suites.sh
 
 if HAVE_ASAN
-# contrib/coverage sets these two.
+# With these two, make can build another kind of instrumentation into another folder.
 asan = asan
 asan_checks = -fsanitize=address,undefined -fno-sanitize=function,vptr -fno-sanitize-recover=all \
 	-fsanitize-address-outline-instrumentation -fsanitize-ignorelist=$(asan_ignored) \
@@ -101,5 +101,5 @@ asan-build: $(asan_programs) $(asan_plugins)
 check_DATA += $(asan_programs) $(asan_plugins)
 
 mostlyclean-local:
-	rm -rf asan coverage
+	rm -rf $(asan)
 endif
