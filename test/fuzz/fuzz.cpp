@@ -50,7 +50,7 @@ std::map<std::string, std::uint64_t> reached;
 
 std::vector<std::string> random_seeds() {
     std::mt19937 random(1);
-    std::vector<std::string> seeds;
+    std::vector<std::string> seeds = {std::string(512, '\0')};
     for (unsigned index = 0; index < 96; ++index) {
         std::string& seed = seeds.emplace_back(64 + 4 * index, '\0');
         for (char& byte : seed) {

@@ -68,7 +68,7 @@ struct Target {
     unsigned runs;
     /// What a run must reach at least once, or its inputs have been too wrong or too right.
     std::vector<std::string> milestones;
-    /// Without any, it starts from pseudo-random bytes.
+    /// Without any, it starts from zeroes and from pseudo-random bytes.
     std::vector<std::string> (*seeds)() = nullptr;
 };
 

@@ -9,7 +9,8 @@ kept=$checked/fuzz
 
 # fuzz TARGET RUNS
 fuzz() {
-    local inputs=$scratch/$1 length=(-seed=1 "-runs=$2")
+    # Pointers and secrets differ from run to run, so the values that are compared must not steer.
+    local inputs=$scratch/$1 length=(-seed=1 -use_cmp=0 "-runs=$2")
     if [[ -v TEST_FUZZ_SECONDS ]]; then
         inputs=$kept/$1
         length=("-max_total_time=$TEST_FUZZ_SECONDS")

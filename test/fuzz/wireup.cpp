@@ -285,10 +285,11 @@ void run(Input& input) {
     wait_until([] { return open_descriptors() <= descriptors; }, "the peer's descriptors to close");
 }
 
+/// `make check` runs its seeds alone, since the threads' timing would change the later inputs.
 const bool added =
     add_target({"wire-up",
                 run,
-                200,
+                0,
                 {"put", "a grant", "a stream", "a peer that stays", "a peer that is dropped"}});
 
 } // namespace weft::test::fuzz::wire_up
