@@ -1,5 +1,6 @@
 #include "protocol/connection.hpp"
 
+#include "base/peer_status.hpp"
 #include "protocol/rma/notification.hpp"
 #include "select/curve.hpp"
 #include "wireup/address.hpp"
@@ -18,8 +19,7 @@ Status status_from_peer(std::int32_t code, Bytes text) {
     if (code == WEFT_OK) [[likely]] {
         return {};
     }
-    return Status::error(code < WEFT_AGAIN ? static_cast<weft_status>(code) : WEFT_ERR_PROTOCOL,
-                         "at the peer, ",
+    return Status::error(failure_from_peer(code), "at the peer, ",
                          std::string_view(reinterpret_cast<const char*>(text.data()), text.size()));
 }
 

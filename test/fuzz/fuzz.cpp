@@ -107,7 +107,7 @@ void reach(const std::string& milestone) {
 }
 
 void check_failure(weft_status code, const char* text, Where where) {
-    if (code >= WEFT_AGAIN) {
+    if (code >= WEFT_AGAIN || std::string_view(weft_status_string(code)) == "unknown status") {
         where.blame(concat("a failure has the status ", int{code}));
     }
     if (text == nullptr || *text == '\0') {

@@ -71,6 +71,8 @@ public:
         Handshake handshake(address, callee().secret, {}, channel_);
         tested.poll_until([&] { return !handshake.advance(channel_).is_again(); }, "a welcome");
         channel_.trust();
+        const Result<wire::Frame> first = next();
+        CHECK(first.ok() && first->type == Type::epochs);
     }
 
     void send(wire::Frame frame) {
@@ -232,6 +234,17 @@ WEFT_TEST(a_settings_file_and_a_calibration_have_1_mib) {
         CHECK_CONTAINS(settings.status().message(), size == mib ? "" : "larger than 1 MiB");
         const Side side({.settings = {{"CALIBRATION", scratch.path("file")}}});
         CHECK_EQUAL(side.logged("larger than 1 MiB").size(), size - mib);
+    }
+}
+
+WEFT_TEST(a_status_that_does_not_exist_is_a_protocol_error) {
+    for (const std::int32_t code : {WEFT_ERR_MISMATCH - 1, INT32_MIN, 1}) {
+        CHECK_EQUAL(status_from_peer(code, {}).code(), WEFT_ERR_PROTOCOL);
+    }
+    for (std::int32_t code = WEFT_AGAIN - 1;
+         std::string_view(weft_status_string(static_cast<weft_status>(code))) != "unknown status";
+         --code) {
+        CHECK_EQUAL(status_from_peer(code, {}).code(), code);
     }
 }
 
