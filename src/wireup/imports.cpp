@@ -97,9 +97,15 @@ Status Imports::grant_arrived(Link& link, Parcel& parcel) {
     const auto entry =
         held_.emplace(LeaseName(link.identity(), grant.lease), Held{std::move(*request), region})
             .first;
-    if (const Request& held = entry->second.request; held.mailbox != nullptr) {
-        held.mailbox->post(mail::LookedUp{peer_of(held), held.key, region});
-    } else {
+    const Request& held = entry->second.request;
+    // An empty region guards lent buffers, which need no import. With a gate that its owner cannot
+    // see, a copy could land after the owner has taken a buffer back.
+    const bool is_unsafe = link.info.neighbour && !words.ok() && grant.length == 0;
+    if (held.mailbox != nullptr) {
+        held.mailbox->post(is_unsafe ? mail::LookedUp{peer_of(held), held.key, words.status()}
+                                     : mail::LookedUp{peer_of(held), held.key, region});
+    }
+    if (held.mailbox == nullptr || is_unsafe) {
         release(entry, GateWords::owner_lost);
     }
     return {};

@@ -51,6 +51,29 @@ WEFT_TEST(recovery_from_a_read_of_a_channel_that_finds_no_memory) {
     CHECK(script->has_struck());
 }
 
+WEFT_TEST(recovery_by_streaming_where_no_shared_gate_guards_a_lent_buffer) {
+    for (const char* protocol : {"read", "write"}) {
+        std::optional<Script> script;
+        const Setup setup{
+            {{"TRANSPORTS", "shm,cma"}, {"RNDV_THRESHOLD", "4k"}, {"RNDV_PROTOCOL", protocol}}};
+        Side side(setup);
+        Side target(setup);
+        poll_together(side, target);
+        weft_ep* ep = side.connect(target.address());
+        side.prepare(ep);
+        const Buffer source(WEFT_MEMORY_HOST, mib);
+        const Buffer received(WEFT_MEMORY_HOST, mib);
+        source.fill(1);
+        script.emplace(refusal, "mmap", 1); // The owner maps its page of leases, and then the peer.
+        CHECK_OK(weft_recv(target.worker, received.data(), mib, WEFT_ANY_PEER, 0, 0, nullptr));
+        CHECK_EQUAL(side.outcome(CALL(weft_send(ep, source.data(), mib, 0, nullptr))).status,
+                    WEFT_OK);
+        target.expect(WEFT_OP_RECV);
+        received.check_all(1);
+        CHECK_EQUAL(side.counted({.operation = "stream"}).bytes, mib);
+    }
+}
+
 WEFT_TEST(recovery_of_a_peer_that_is_back_before_the_worker_has_noticed_its_loss) {
     Side slow(over_tcp);
     Side quick(over_tcp);

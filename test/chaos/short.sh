@@ -3,9 +3,6 @@
 # shellcheck source=../project/tap.sh
 source "$TEST_SOURCE_DIR/test/project/tap.sh"
 
-# Refused system calls have their own tests here. In random rounds, ask for them with CHAOS_FAULTS.
-export CHAOS_FAULTS=${CHAOS_FAULTS:-kill,stop,close,withdrawal,outage,cut,reset,hiccup,allocation}
-
 chaos() { CHAOS_SEED=$2 CHAOS_ROUNDS=$3 "$TEST_SOURCE_DIR/test/chaos/run" "$1"; }
 
 {
