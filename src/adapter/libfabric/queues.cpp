@@ -109,10 +109,17 @@ void CompletionQueue::add_failure(const fi_cq_tagged_entry& entry, int error, we
 
 [[gnu::always_inline]] inline ssize_t
 CompletionQueue::read_from(void* entries, std::size_t capacity, fi_addr_t* sources) {
-    for (Endpoint* endpoint : endpoints()) {
-        endpoint->progress();
+    // Open MPI reads until there is nothing, and only then returns from a receive. A poll in that
+    // last read would delay every answer, and seldom find anything.
+    const bool polls = !std::exchange(poll_gave_entries_, false);
+    if (polls) {
+        for (Endpoint* endpoint : endpoints()) {
+            endpoint->progress();
+        }
     }
-    return take(entries, capacity, sources);
+    const ssize_t count = take(entries, capacity, sources);
+    poll_gave_entries_ = polls && count > 0;
+    return count;
 }
 
 [[gnu::always_inline]] inline ssize_t CompletionQueue::read(void* entries, std::size_t capacity) {
