@@ -26,7 +26,7 @@ static void await(void) {
         CHECK(count = weft_cq_wait(weft_worker_cq(worker), &entry, 1, sizeof entry, -1));
     }
     if (entry.status != WEFT_OK) {
-        DIE(entry.message);
+        DIE(entry.error);
     }
 }
 

@@ -15,7 +15,7 @@ static void await(weft_worker* worker) {
     weft_completion entry;
     CHECK(weft_cq_wait(weft_worker_cq(worker), &entry, 1, sizeof entry, -1));
     if (entry.status != WEFT_OK) {
-        DIE(entry.message);
+        DIE(entry.error);
     }
 }
 

@@ -32,7 +32,7 @@ Status add_timing(const Connection& connection, const weft_timing& given,
         !CalibrationText::is_phrase(path.device)) {
         return invalid("the protocol, transport or device is no name");
     }
-    const Timing timing{given.length, given.lone_us * 1000, given.stream_us * 1000};
+    const Timing timing{given.length, given.lone_us * 1000, given.interval_us * 1000};
     if (!timing.is_plausible()) {
         return invalid(
             "the length must be from 1 B to 1 TiB, and the times from 0.1 ns to 1,000 s");

@@ -138,10 +138,10 @@ weft_status weft_stream_signal(weft_channel* handle, uint32_t word, uint64_t val
 weft_status weft_stream_wait(weft_channel* handle, uint32_t word, uint64_t value, uint32_t flags,
                              uint64_t timeout_ns, void* stream) {
     return on_channel(__func__, handle, [&](const proxy::Channel& channel) -> Status {
-        if (flags != 0 && flags != WEFT_WAIT_NEXT) {
+        if (flags != 0 && flags != WEFT_STREAM_WAIT_NEXT) {
             return unknown_flags(flags);
         }
-        const Kind kind = flags == WEFT_WAIT_NEXT ? Kind::wait_next : Kind::wait;
+        const Kind kind = flags == WEFT_STREAM_WAIT_NEXT ? Kind::wait_next : Kind::wait;
         return channel.enqueue({{}, kind, word, 0, 0, value, timeout_ns, false}, stream);
     });
 }

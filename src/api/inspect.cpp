@@ -103,7 +103,7 @@ weft_status weft_ep_explain(weft_ep* ep, const weft_explain_params* given,
                     WEFT_TRY(require(explanation, "explanation"));
                     *explanation = nullptr;
                     weft_explain_params params{};
-                    WEFT_TRY(read_params(given, WEFT_EXPLAIN_STREAM, params));
+                    WEFT_TRY(read_params(given, WEFT_EXPLAIN_BUSY, params));
                     Result<std::unique_ptr<Explanation>> made = explain(endpoint, params);
                     WEFT_TRY(made.status());
                     *explanation = made->release();

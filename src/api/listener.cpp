@@ -58,7 +58,7 @@ Result<weft_peer_id> connect_and_wait(Worker& worker, const char* place,
     weft_completion entry{};
     own.read(&entry, 1, sizeof entry);
     if (entry.status != WEFT_OK) {
-        return Status::error(entry.status, entry.message);
+        return Status::error(entry.status, entry.error);
     }
     return entry.peer;
 }
@@ -108,7 +108,8 @@ weft_status weft_listener_destroy(weft_listener* handle) {
     });
 }
 
-weft_status weft_connect(weft_worker* handle, const char* place, const weft_connect_params* given) {
+weft_status weft_worker_connect(weft_worker* handle, const char* place,
+                                const weft_connect_params* given) {
     return enter(__func__, [&]() -> Status {
         WEFT_TRY(check(handle));
         auto& worker = *static_cast<Worker*>(handle);

@@ -97,7 +97,7 @@ weft_status weft_get_batch(weft_ep* ep, const weft_segment* segments, size_t cou
                           params);
 }
 
-weft_status weft_atomic(weft_ep* ep, weft_atomic_op op, weft_atomic_type type, uint64_t operand,
+weft_status weft_atomic(weft_ep* ep, weft_atomic_op op, weft_datatype type, uint64_t operand,
                         uint64_t compare, void* result, weft_key key, uint64_t offset,
                         const weft_op_params* params) {
     return post(
@@ -107,7 +107,7 @@ weft_status weft_atomic(weft_ep* ep, weft_atomic_op op, weft_atomic_type type, u
                 {op, type, operand, compare}, key, offset, result, endpoint.orders_atomics};
             if (!is_well_formed(call.atomic)) [[unlikely]] {
                 return invalid("there is no atomic operation ", static_cast<int>(op), " on type ",
-                               static_cast<int>(type));
+                               static_cast<int>(type), " (atomics take integers of 32 or 64 bits)");
             }
             return endpoint.worker.rma().atomic(endpoint.peer, call, options.params(),
                                                 options.cq());

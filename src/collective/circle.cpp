@@ -35,7 +35,7 @@ bool Circle::account(std::uint32_t member, std::uint64_t kind, const weft_comple
     if (const std::optional<Notice>& word = members_[member].last_word) {
         fail(explain(member, *word), word->member);
     } else {
-        fail(Status::error(entry.status, name(member), " of the group: ", entry.message), member);
+        fail(Status::error(entry.status, name(member), " of the group: ", entry.error), member);
     }
     return false;
 }

@@ -70,7 +70,7 @@ void Founding::join(Visit& visit, const weft_completion& entry) {
         const bool denied = entry.status == WEFT_ERR_ACCESS_DENIED;
         circle_.fail(Status::error(entry.status == WEFT_OK ? WEFT_ERR_PEER_LOST : entry.status,
                                    "cannot join ", circle_.name(member), ": ",
-                                   entry.status == WEFT_OK ? "it has gone" : entry.message,
+                                   entry.status == WEFT_OK ? "it has gone" : entry.error,
                                    denied ? " (or what listens there is no aggregator)" : ""),
                      member);
         return;

@@ -163,8 +163,8 @@ weft_transport_info Context::describe(const TransportSlot& slot) {
     const Capabilities& capabilities = slot.domain->capabilities();
     info.flags |= capabilities.is_adapter ? WEFT_TRANSPORT_ADAPTER : 0;
     info.operations = keep(format_operations(capabilities.operations));
-    info.local_memory = capabilities.local_kinds;
-    info.remote_memory = capabilities.remote_kinds;
+    info.local_kinds = capabilities.local_kinds;
+    info.remote_kinds = capabilities.remote_kinds;
     const Cost& cost = capabilities.transfer_cost.pieces.empty() ? capabilities.message_cost
                                                                  : capabilities.transfer_cost;
     info.latency_us = Curve::of(cost).at(0) / 1000;

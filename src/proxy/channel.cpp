@@ -17,9 +17,9 @@ Status check_words(const char* whose, const RegionBounds& bounds) {
             WEFT_ERR_INVALID_ARGUMENT, whose,
             " region of signals must begin with a word that is aligned to 8 bytes");
     }
-    if (bounds.length / word_size > WEFT_MAX_SIGNALS) {
+    if (bounds.length / word_size > WEFT_SIGNALS_MAX) {
         return Status::error(WEFT_ERR_LIMIT, whose, " region of signals has more than ",
-                             WEFT_MAX_SIGNALS, " words (register the words by themselves)");
+                             WEFT_SIGNALS_MAX, " words (register the words by themselves)");
     }
     return {};
 }

@@ -172,7 +172,7 @@ unsigned Proxy::poll() {
     for (weft_completion entry; cq_.read(&entry, 1, sizeof entry) == 1; ++work) {
         static_cast<Completion*>(entry.context)
             ->complete(entry.status == WEFT_OK ? Status()
-                                               : Status::error(entry.status, entry.message));
+                                               : Status::error(entry.status, entry.error));
     }
     advance(); // In this turn, so that the callers hear of these ends before any later failure.
     return work;

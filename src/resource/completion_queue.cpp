@@ -32,9 +32,9 @@ void CompletionQueue::add_failure(weft_completion entry, Status why) {
     entry.status = why.code();
     try {
         failures_.push_back(std::move(why));
-        entry.message = failures_.back().message();
+        entry.error = failures_.back().message();
     } catch (const std::bad_alloc&) {
-        entry.message = "there was no memory for the reason";
+        entry.error = "there was no memory for the reason";
     }
     add() = entry;
 }
@@ -46,7 +46,7 @@ std::size_t CompletionQueue::read_slowly(std::byte* entries, std::size_t count,
     kept.reserve(std::min(count, failures_.size())); // So that no entry is lost half way.
     for (std::size_t index = 0; index < count; ++index, ++head_) {
         const weft_completion& entry = ring_[head_ & mask_];
-        if (!failures_.empty() && entry.message == failures_.front().message()) {
+        if (!failures_.empty() && entry.error == failures_.front().message()) {
             kept.push_back(std::move(failures_.front()));
             failures_.pop_front();
         }

@@ -24,7 +24,7 @@ namespace weft {
     to.status = from.status;
     to.length = from.length;
     to.peer = from.peer;
-    to.message = from.message;
+    to.error = from.error;
     to.tag = from.tag;
     to.immediate = from.immediate;
     to.sent_length = from.sent_length;

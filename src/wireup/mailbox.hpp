@@ -71,7 +71,7 @@ struct Retired {
     Completion* waiter;
 };
 
-/// The end of a weft_connect. After a success, `Connected` has come before it.
+/// The end of a weft_worker_connect. After a success, `Connected` has come before it.
 struct Visited {
     Report report;
     Result<PackedAddress> server;

@@ -145,7 +145,7 @@ WEFT_TEST(a_write_carries_an_immediate_that_fits) {
     CHECK_EQUAL(pair.near.counted({"notification", "message"}).count, 1U);
 }
 
-std::uint64_t fetch(Side& side, weft_ep* ep, weft_atomic_op op, weft_atomic_type type,
+std::uint64_t fetch(Side& side, weft_ep* ep, weft_atomic_op op, weft_datatype type,
                     std::uint64_t operand, weft_key key, std::uint64_t offset) {
     std::uint64_t old_value = 0;
     side.post(CALL(weft_atomic(ep, op, type, operand, 7, &old_value, key, offset, nullptr)));
@@ -163,16 +163,16 @@ WEFT_TEST(an_adapter_does_atomics_only_in_its_domain) {
         auto* words = reinterpret_cast<std::uint64_t*>(window.data());
         words[0] = 5;
         words[1] = 0x1'0000'0007;
-        const auto step = [&](weft_atomic_op op, weft_atomic_type type, std::uint64_t operand,
+        const auto step = [&](weft_atomic_op op, weft_datatype type, std::uint64_t operand,
                               std::uint64_t offset) {
             return fetch(pair.near, pair.ep, op, type, operand, window.key, offset);
         };
-        CHECK_EQUAL(step(WEFT_ATOMIC_ADD, WEFT_UINT64, 2, 0), 5U);
-        CHECK_EQUAL(step(WEFT_ATOMIC_COMPARE_SWAP, WEFT_UINT64, 12, 0), 7U);
-        CHECK_EQUAL(step(WEFT_ATOMIC_XOR, WEFT_UINT64, 5, 0), 12U);
-        CHECK_EQUAL(step(WEFT_ATOMIC_COMPARE_SWAP, WEFT_UINT32, UINT32_MAX, 8), 7U);
-        CHECK_EQUAL(step(WEFT_ATOMIC_ADD, WEFT_UINT32, 3, 8), UINT32_MAX);
-        CHECK_EQUAL(step(WEFT_ATOMIC_MIN, WEFT_INT32, UINT32_MAX, 12), 1U);
+        CHECK_EQUAL(step(WEFT_ATOMIC_ADD, WEFT_TYPE_UINT64, 2, 0), 5U);
+        CHECK_EQUAL(step(WEFT_ATOMIC_COMPARE_SWAP, WEFT_TYPE_UINT64, 12, 0), 7U);
+        CHECK_EQUAL(step(WEFT_ATOMIC_XOR, WEFT_TYPE_UINT64, 5, 0), 12U);
+        CHECK_EQUAL(step(WEFT_ATOMIC_COMPARE_SWAP, WEFT_TYPE_UINT32, UINT32_MAX, 8), 7U);
+        CHECK_EQUAL(step(WEFT_ATOMIC_ADD, WEFT_TYPE_UINT32, 3, 8), UINT32_MAX);
+        CHECK_EQUAL(step(WEFT_ATOMIC_MIN, WEFT_TYPE_INT32, UINT32_MAX, 12), 1U);
         CHECK(words[0] == 9 && words[1] == 0xffff'ffff'0000'0002);
         CHECK_EQUAL(pair.near.counted({"atomic", protocol}).count, 6U);
     }
@@ -189,16 +189,16 @@ WEFT_TEST(a_peer_without_the_adapter_has_the_owner_use_it) {
     auto* word = reinterpret_cast<std::uint64_t*>(window.data());
     *word = 0;
     for (int round = 0; round < 20; ++round) {
-        pair.near.post(CALL(weft_atomic(pair.ep, WEFT_ATOMIC_ADD, WEFT_UINT32, 1, 0, nullptr,
+        pair.near.post(CALL(weft_atomic(pair.ep, WEFT_ATOMIC_ADD, WEFT_TYPE_UINT32, 1, 0, nullptr,
                                         window.key, 0, nullptr)));
-        stranger.post(CALL(weft_atomic(ep, WEFT_ATOMIC_ADD, WEFT_UINT32, 100, 0, nullptr,
+        stranger.post(CALL(weft_atomic(ep, WEFT_ATOMIC_ADD, WEFT_TYPE_UINT32, 100, 0, nullptr,
                                        window.key, 0, nullptr)));
     }
     for (int round = 0; round < 20; ++round) {
         pair.near.expect(WEFT_OP_ATOMIC);
         stranger.expect(WEFT_OP_ATOMIC);
     }
-    CHECK_EQUAL(fetch(stranger, ep, WEFT_ATOMIC_SWAP, WEFT_UINT32, 1, window.key, 0), 2020U);
+    CHECK_EQUAL(fetch(stranger, ep, WEFT_ATOMIC_SWAP, WEFT_TYPE_UINT32, 1, window.key, 0), 2020U);
     CHECK_EQUAL(stranger.counted({"atomic", "emulated"}).count, 21U);
     CHECK_EQUAL(pair.far.counted({"atomic", "native"}).count, 21U);
     CHECK_EQUAL(pair.counted("rail0", "atomics"), pair.counted("", "atomics"));

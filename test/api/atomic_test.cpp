@@ -9,13 +9,13 @@ namespace {
 
 struct Case {
     weft_atomic_op op;
-    weft_atomic_type type;
+    weft_datatype type;
     std::uint64_t before;
     std::uint64_t operand;
     std::uint64_t compare;
     std::uint64_t after;
 
-    [[nodiscard]] std::size_t width() const { return type >= WEFT_UINT32 ? 4 : 8; }
+    [[nodiscard]] std::size_t width() const { return type >= WEFT_TYPE_UINT32 ? 4 : 8; }
 };
 
 constexpr std::uint64_t ones = ~std::uint64_t{0};
@@ -23,30 +23,30 @@ constexpr std::uint64_t high = 0xabcd'0000'0000;
 
 /// Some 32-bit ones have rubbish in the high half of their arguments.
 constexpr Case cases[] = {
-    {WEFT_ATOMIC_ADD, WEFT_UINT64, 0xffff'ffff, 1, 0, 0x1'0000'0000},
-    {WEFT_ATOMIC_ADD, WEFT_INT64, 5, ones - 6, 0, ones - 1},
-    {WEFT_ATOMIC_ADD, WEFT_UINT32, 0xffff'ffff, high + 2, 0, 1},
-    {WEFT_ATOMIC_ADD, WEFT_INT32, 0x7fff'ffff, 1, 0, 0x8000'0000},
-    {WEFT_ATOMIC_SWAP, WEFT_UINT64, high, ones, 0, ones},
-    {WEFT_ATOMIC_SWAP, WEFT_INT32, 0x8000'0001, high + 7, 0, 7},
-    {WEFT_ATOMIC_COMPARE_SWAP, WEFT_UINT64, high + 1, 9, high + 1, 9},
-    {WEFT_ATOMIC_COMPARE_SWAP, WEFT_INT64, high + 1, 9, 1, high + 1},
-    {WEFT_ATOMIC_COMPARE_SWAP, WEFT_UINT32, 3, 9, high + 3, 9},
-    {WEFT_ATOMIC_COMPARE_SWAP, WEFT_INT32, 3, 9, 4, 3},
-    {WEFT_ATOMIC_AND, WEFT_UINT64, high + 0b1100, ones - 0b0101, 0, high + 0b1000},
-    {WEFT_ATOMIC_AND, WEFT_UINT32, 0b1100, 0b1010, 0, 0b1000},
-    {WEFT_ATOMIC_OR, WEFT_INT64, 0b1100, high + 0b1010, 0, high + 0b1110},
-    {WEFT_ATOMIC_OR, WEFT_UINT32, 0b1100, high + 0b1010, 0, 0b1110},
-    {WEFT_ATOMIC_XOR, WEFT_UINT64, high + 0b1100, high + 0b1010, 0, 0b0110},
-    {WEFT_ATOMIC_XOR, WEFT_INT32, 0b1100, 0b1010, 0, 0b0110},
-    {WEFT_ATOMIC_MIN, WEFT_UINT64, ones, 4, 0, 4},
-    {WEFT_ATOMIC_MIN, WEFT_INT64, ones, 4, 0, ones},
-    {WEFT_ATOMIC_MIN, WEFT_UINT32, 4, 0xffff'fffe, 0, 4},
-    {WEFT_ATOMIC_MIN, WEFT_INT32, 4, 0xffff'fffe, 0, 0xffff'fffe},
-    {WEFT_ATOMIC_MAX, WEFT_UINT64, 4, ones, 0, ones},
-    {WEFT_ATOMIC_MAX, WEFT_INT64, 4, ones, 0, 4},
-    {WEFT_ATOMIC_MAX, WEFT_UINT32, 0xffff'fffe, high + 4, 0, 0xffff'fffe},
-    {WEFT_ATOMIC_MAX, WEFT_INT32, 0xffff'fffe, 4, 0, 4},
+    {WEFT_ATOMIC_ADD, WEFT_TYPE_UINT64, 0xffff'ffff, 1, 0, 0x1'0000'0000},
+    {WEFT_ATOMIC_ADD, WEFT_TYPE_INT64, 5, ones - 6, 0, ones - 1},
+    {WEFT_ATOMIC_ADD, WEFT_TYPE_UINT32, 0xffff'ffff, high + 2, 0, 1},
+    {WEFT_ATOMIC_ADD, WEFT_TYPE_INT32, 0x7fff'ffff, 1, 0, 0x8000'0000},
+    {WEFT_ATOMIC_SWAP, WEFT_TYPE_UINT64, high, ones, 0, ones},
+    {WEFT_ATOMIC_SWAP, WEFT_TYPE_INT32, 0x8000'0001, high + 7, 0, 7},
+    {WEFT_ATOMIC_COMPARE_SWAP, WEFT_TYPE_UINT64, high + 1, 9, high + 1, 9},
+    {WEFT_ATOMIC_COMPARE_SWAP, WEFT_TYPE_INT64, high + 1, 9, 1, high + 1},
+    {WEFT_ATOMIC_COMPARE_SWAP, WEFT_TYPE_UINT32, 3, 9, high + 3, 9},
+    {WEFT_ATOMIC_COMPARE_SWAP, WEFT_TYPE_INT32, 3, 9, 4, 3},
+    {WEFT_ATOMIC_AND, WEFT_TYPE_UINT64, high + 0b1100, ones - 0b0101, 0, high + 0b1000},
+    {WEFT_ATOMIC_AND, WEFT_TYPE_UINT32, 0b1100, 0b1010, 0, 0b1000},
+    {WEFT_ATOMIC_OR, WEFT_TYPE_INT64, 0b1100, high + 0b1010, 0, high + 0b1110},
+    {WEFT_ATOMIC_OR, WEFT_TYPE_UINT32, 0b1100, high + 0b1010, 0, 0b1110},
+    {WEFT_ATOMIC_XOR, WEFT_TYPE_UINT64, high + 0b1100, high + 0b1010, 0, 0b0110},
+    {WEFT_ATOMIC_XOR, WEFT_TYPE_INT32, 0b1100, 0b1010, 0, 0b0110},
+    {WEFT_ATOMIC_MIN, WEFT_TYPE_UINT64, ones, 4, 0, 4},
+    {WEFT_ATOMIC_MIN, WEFT_TYPE_INT64, ones, 4, 0, ones},
+    {WEFT_ATOMIC_MIN, WEFT_TYPE_UINT32, 4, 0xffff'fffe, 0, 4},
+    {WEFT_ATOMIC_MIN, WEFT_TYPE_INT32, 4, 0xffff'fffe, 0, 0xffff'fffe},
+    {WEFT_ATOMIC_MAX, WEFT_TYPE_UINT64, 4, ones, 0, ones},
+    {WEFT_ATOMIC_MAX, WEFT_TYPE_INT64, 4, ones, 0, 4},
+    {WEFT_ATOMIC_MAX, WEFT_TYPE_UINT32, 0xffff'fffe, high + 4, 0, 0xffff'fffe},
+    {WEFT_ATOMIC_MAX, WEFT_TYPE_INT32, 0xffff'fffe, 4, 0, 4},
 };
 constexpr std::size_t stride = 16;
 
@@ -245,12 +245,17 @@ WEFT_TEST_EACH_KIND(a_wrong_atomic_is_refused_and_changes_nothing) {
         CHECK_EQUAL(fetch(rank, rank.ep(), keys[3], address + 8), word_at(window, 8));
         CHECK_EQUAL(fetch(rank, rank.ep(), keys[4], 4), word_at(window, 8));
     }
-    CHECK_ERROR(weft_atomic(rank.ep(), static_cast<weft_atomic_op>(8), WEFT_UINT64, 1, 0, nullptr,
-                            keys[0], 0, nullptr),
+    CHECK_ERROR(weft_atomic(rank.ep(), static_cast<weft_atomic_op>(8), WEFT_TYPE_UINT64, 1, 0,
+                            nullptr, keys[0], 0, nullptr),
                 WEFT_ERR_INVALID_ARGUMENT, "no atomic operation 8");
-    CHECK_ERROR(weft_atomic(rank.ep(), WEFT_ATOMIC_ADD, static_cast<weft_atomic_type>(-1), 1, 0,
+    CHECK_ERROR(weft_atomic(rank.ep(), WEFT_ATOMIC_ADD, static_cast<weft_datatype>(-1), 1, 0,
                             nullptr, keys[0], 0, nullptr),
                 WEFT_ERR_INVALID_ARGUMENT, "type -1");
+    for (const weft_datatype type : {WEFT_TYPE_UINT8, WEFT_TYPE_HALF, WEFT_TYPE_DOUBLE}) {
+        CHECK_ERROR(
+            weft_atomic(rank.ep(), WEFT_ATOMIC_ADD, type, 1, 0, nullptr, keys[0], 0, nullptr),
+            WEFT_ERR_INVALID_ARGUMENT, "integers of 32 or 64 bits");
+    }
     const weft_op_params signals = with_flags(WEFT_SIGNAL_ADD);
     CHECK_ERROR(fetch_add(rank.ep(), 1, nullptr, keys[0], 0, &signals), WEFT_ERR_INVALID_ARGUMENT,
                 "flags");
@@ -311,8 +316,8 @@ WEFT_TEST_EACH_KIND(ordered_atomics_do_not_overtake_a_look_up) {
     std::array<std::uint64_t, count> before{};
     const weft_op_params silent = with_flags(WEFT_SILENT);
     for (std::size_t index = 0; index < count; ++index) {
-        rank.post(CALL(weft_atomic(ep, WEFT_ATOMIC_SWAP, WEFT_UINT64, index + 1, 0, &before[index],
-                                   keys[index], 0, &silent)));
+        rank.post(CALL(weft_atomic(ep, WEFT_ATOMIC_SWAP, WEFT_TYPE_UINT64, index + 1, 0,
+                                   &before[index], keys[index], 0, &silent)));
     }
     CHECK_ERROR(rank.next(), WEFT_ERR_INVALID_KEY, "not one");
     rank.flush(ep);

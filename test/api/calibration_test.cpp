@@ -33,7 +33,7 @@ std::vector<weft_timing> favouring(std::string_view alone, std::string_view in_a
                            .device = "memory",
                            .length = length,
                            .lone_us = protocol == alone ? 7.0 : 900,
-                           .stream_us = protocol == in_a_stream ? 5.0 : 900});
+                           .interval_us = protocol == in_a_stream ? 5.0 : 900});
     }
     return timings;
 }
@@ -145,7 +145,7 @@ WEFT_TEST(calibration_tells_a_stream_from_a_lone_send) {
         store(process, folder.path(), favouring("read", "write"));
         Rank rank(process, at(folder.path()));
         CHECK_EQUAL(way_of_send(rank).protocol, "read");
-        CHECK_EQUAL(way_of_send(rank, WEFT_EXPLAIN_STREAM).protocol, "write");
+        CHECK_EQUAL(way_of_send(rank, WEFT_EXPLAIN_BUSY).protocol, "write");
         Link link(rank);
         const Buffer buffer = rank.buffer(WEFT_MEMORY_HOST, length);
         for (std::uint64_t tag = 0; link.sends && tag < 4; ++tag) {
@@ -202,7 +202,7 @@ WEFT_TEST(calibration_of_puts_joins_that_of_sends_and_keeps_direct_paths_first) 
                                .device = "memory",
                                .length = length,
                                .lone_us = us,
-                               .stream_us = us};
+                               .interval_us = us};
         };
         store(process, folder.path(), favouring("write", "write"));
         store(process, folder.path(),

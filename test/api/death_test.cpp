@@ -119,7 +119,7 @@ WEFT_TEST(the_death_of_an_idle_peer_is_told_once) {
         killer.join();
         CHECK(entry.op == WEFT_OP_PEER_LOST && entry.status == WEFT_ERR_PEER_LOST);
         CHECK_EQUAL(entry.peer, peer);
-        CHECK_CONTAINS(entry.message, "peer");
+        CHECK_CONTAINS(entry.error, "peer");
         await_refusal(rank, ep, key);
         rank.expect_nothing();
         CHECK_OK(weft_ep_destroy(ep));

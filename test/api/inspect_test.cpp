@@ -218,6 +218,11 @@ WEFT_TEST(counters_take_each_segment_and_are_printed_at_close) {
     std::fclose(captured);
 }
 
+WEFT_TEST(the_headers_and_the_library_have_one_version) {
+    CHECK(std::string_view(weft_version())
+              .starts_with(show(WEFT_VERSION_MAJOR) + "." + show(WEFT_VERSION_MINOR) + "."));
+}
+
 WEFT_TEST(settings_are_listed_with_their_source_and_without_the_secret) {
     setenv("WEFT_SPIN_TIME", "7us", 1);
     setenv("WEFT_STRICT", "y", 1);

@@ -174,7 +174,7 @@ WEFT_TEST(a_failures_text_outlasts_the_reads_of_other_threads) {
             CHECK_OK(weft_ep_prepare(ep, &key, 1, nullptr));
             CHECK_EQUAL(weft_cq_wait(rank.cq(), &entry, 1, sizeof entry, long_wait_ms), 1);
             CHECK_EQUAL(entry.status, WEFT_ERR_INVALID_KEY);
-            return entry.message;
+            return entry.error;
         };
         const char* mine = fail(0xabc);
         in_threads(1, [&](std::size_t /*self*/) {

@@ -48,7 +48,7 @@ inline weft_completion await(weft_cq* cq, weft_op op, Where where = {}) {
     }
     if (entry.op != op || entry.status != WEFT_OK) {
         where.blame(std::string("unexpected ") + weft_op_name(entry.op) + ": " +
-                    (entry.message != nullptr ? entry.message : "a success"));
+                    (entry.error != nullptr ? entry.error : "a success"));
     }
     return entry;
 }

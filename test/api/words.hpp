@@ -23,7 +23,8 @@ inline Window zeroed_words(const Side& side, weft_memory_kind kind, std::size_t 
 
 inline weft_status fetch_add(weft_ep* ep, std::uint64_t operand, void* result, weft_key key,
                              std::uint64_t offset = 0, const weft_op_params* params = nullptr) {
-    return weft_atomic(ep, WEFT_ATOMIC_ADD, WEFT_UINT64, operand, 0, result, key, offset, params);
+    return weft_atomic(ep, WEFT_ATOMIC_ADD, WEFT_TYPE_UINT64, operand, 0, result, key, offset,
+                       params);
 }
 
 /// Reads a peer's word by an atomic, and waits for that.

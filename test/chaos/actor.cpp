@@ -173,8 +173,7 @@ Operation* Actor::post(Operation given, const Call& call) {
     board.note("rank %zu posts %s, flags %#x", rank, describe(operation).c_str(), params.flags);
     if (const weft_status status = call(&params); status != WEFT_OK) {
         operation.refused = true;
-        end(operation,
-            {.status = status, .message = status == WEFT_AGAIN ? "" : weft_last_error()});
+        end(operation, {.status = status, .error = status == WEFT_AGAIN ? "" : weft_last_error()});
         return nullptr;
     }
     ++board.totals.operations.at(static_cast<std::size_t>(operation.kind));
@@ -226,13 +225,13 @@ void Actor::take(const weft_completion& entry) {
     if (entry.op == WEFT_OP_RECV_PART && operation.part_arrived) {
         if (entry.status != WEFT_OK && !is_excused(operation, entry.status)) {
             FAIL("no fault explains the failure of a part of " + describe(operation) + ": " +
-                 entry.message);
+                 entry.error);
         }
         operation.part_arrived(entry);
         return;
     }
     CHECK_EQUAL(entry.op, operation.kind);
-    CHECK((entry.status == WEFT_OK) == (entry.message == nullptr));
+    CHECK((entry.status == WEFT_OK) == (entry.error == nullptr));
     CHECK(entry.status != WEFT_OK || (operation.params.flags & WEFT_SILENT) == 0);
     CHECK(entry.status == WEFT_OK || entry.status == WEFT_ERR_TRUNCATED || entry.length == 0 ||
           operation.part_arrived);
@@ -252,7 +251,7 @@ void Actor::take_event(const weft_completion& entry) {
 void Actor::end(Operation& operation, const weft_completion& entry) {
     const bool ok = entry.status == WEFT_OK;
     board.note("rank %zu %s #%zu: %s %s", rank, operation.refused ? "is refused" : "ends",
-               operation.number, weft_status_string(entry.status), ok ? "" : entry.message);
+               operation.number, weft_status_string(entry.status), ok ? "" : entry.error);
     operation.over = true;
     pending_.erase(&operation);
     operation.counted = ok && operation.params.counter != nullptr ? 1 : 0;
@@ -265,7 +264,7 @@ void Actor::end(Operation& operation, const weft_completion& entry) {
         }
     } else if (!is_excused(operation, entry.status)) {
         FAIL("no fault explains the failure of " + describe(operation) + ": " +
-             weft_status_string(entry.status) + ": " + entry.message);
+             weft_status_string(entry.status) + ": " + entry.error);
     } else if (!operation.refused && !operation.canceled && entry.status != WEFT_ERR_TRUNCATED) {
         ++board.totals.failed;
     }

@@ -153,8 +153,8 @@ bool survives_failed_allocation(const Setup& setup, int skipped) {
         side.outcome(CALL(weft_send(ep, source.data(), source.size(), 0, &synchronous)));
     const Entry read =
         side.outcome(CALL(weft_get(ep, got.data(), got.size(), window.key, 0, nullptr)));
-    const Entry added = side.outcome(
-        CALL(weft_atomic(ep, WEFT_ATOMIC_ADD, WEFT_UINT64, 0, 0, nullptr, window.key, 0, nullptr)));
+    const Entry added = side.outcome(CALL(
+        weft_atomic(ep, WEFT_ATOMIC_ADD, WEFT_TYPE_UINT64, 0, 0, nullptr, window.key, 0, nullptr)));
     for (const Entry& entry : {sent, read, added}) {
         if (entry.status != WEFT_OK) {
             CHECK(script->has_struck());

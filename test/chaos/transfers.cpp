@@ -47,7 +47,9 @@ std::uint64_t apply(weft_atomic_op op, std::uint64_t word, std::uint64_t operand
     return word;
 }
 
-/// By `weft_atomic_type`.
+constexpr std::array atomic_types = {WEFT_TYPE_UINT64, WEFT_TYPE_INT64, WEFT_TYPE_UINT32,
+                                     WEFT_TYPE_INT32};
+/// In the same order.
 constexpr std::array appliers = {apply<std::uint64_t>, apply<std::int64_t>, apply<std::uint32_t>,
                                  apply<std::int32_t>};
 
@@ -357,7 +359,8 @@ void Transfers::change_word(const Contact& contact) {
     const std::size_t type = dice.below(appliers.size());
     const std::uint64_t operand = dice.next();
     const std::uint64_t compare = lane->word + dice.below(2);
-    const auto result = dice.one_in(4) ? nullptr : actor_.borrow(type < WEFT_UINT32 ? 8 : 4, 8);
+    const auto result =
+        dice.one_in(4) ? nullptr : actor_.borrow(weft_datatype_size(atomic_types.at(type)), 8);
     const Window& window = lane->window;
     const std::size_t at = Window::word(lane->index);
     const auto ended = [=](const weft_completion& entry) {
@@ -378,9 +381,9 @@ void Transfers::change_word(const Contact& contact) {
                  .windows = {&window},
                  .ended = ended},
                 [&](const weft_op_params* params) {
-                    return weft_atomic(contact.ep, op, static_cast<weft_atomic_type>(type), operand,
-                                       compare, result == nullptr ? nullptr : result->data(),
-                                       window.key, window.base + at, params);
+                    return weft_atomic(contact.ep, op, atomic_types.at(type), operand, compare,
+                                       result == nullptr ? nullptr : result->data(), window.key,
+                                       window.base + at, params);
                 });
 }
 
@@ -408,7 +411,7 @@ void Transfers::draw_ticket(const Contact& contact) {
          .windows = {window},
          .ended = ended},
         [&](const weft_op_params* params) {
-            return weft_atomic(contact.ep, WEFT_ATOMIC_ADD, WEFT_UINT64, 1, 0, result->data(),
+            return weft_atomic(contact.ep, WEFT_ATOMIC_ADD, WEFT_TYPE_UINT64, 1, 0, result->data(),
                                window->key, window->base + Window::counter, params);
         });
 }

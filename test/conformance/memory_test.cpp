@@ -414,9 +414,10 @@ WEFT_RULE(adds_and_compare_swaps, can_atomic) {
         exposed.write(offset, &step, sizeof step);
         end.barrier();
         CHECK(reach.gate.enter());
-        CHECK_EQUAL(apply({WEFT_ATOMIC_ADD, WEFT_UINT64, step, 0}), step);
-        CHECK_EQUAL(apply({WEFT_ATOMIC_COMPARE_SWAP, WEFT_UINT64, 5, step}), 2 * step);
-        CHECK_EQUAL(apply({WEFT_ATOMIC_COMPARE_SWAP, WEFT_UINT64, 7 * step, 2 * step}), 2 * step);
+        CHECK_EQUAL(apply({WEFT_ATOMIC_ADD, WEFT_TYPE_UINT64, step, 0}), step);
+        CHECK_EQUAL(apply({WEFT_ATOMIC_COMPARE_SWAP, WEFT_TYPE_UINT64, 5, step}), 2 * step);
+        CHECK_EQUAL(apply({WEFT_ATOMIC_COMPARE_SWAP, WEFT_TYPE_UINT64, 7 * step, 2 * step}),
+                    2 * step);
         reach.gate.leave();
         end.barrier();
         std::uint64_t word = 0;

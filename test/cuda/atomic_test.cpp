@@ -43,7 +43,7 @@ struct Words {
     std::deque<Posted> posted;
 };
 
-constexpr Atomic increment{WEFT_ATOMIC_ADD, WEFT_UINT64, 1};
+constexpr Atomic increment{WEFT_ATOMIC_ADD, WEFT_TYPE_UINT64, 1};
 
 WEFT_TEST_WITHIN(kernel_applies_every_atomic_to_every_type, 120) {
     need_gpus();
@@ -67,12 +67,13 @@ WEFT_TEST_WITHIN(kernel_applies_every_atomic_to_every_type, 120) {
     Rig rig;
     for (const weft_memory_kind kind : every_gpu_kind) {
         Words words(kind);
-        for (const weft_atomic_type type : {WEFT_UINT64, WEFT_INT64, WEFT_UINT32, WEFT_INT32}) {
+        for (const weft_datatype type :
+             {WEFT_TYPE_UINT64, WEFT_TYPE_INT64, WEFT_TYPE_UINT32, WEFT_TYPE_INT32}) {
             const std::uint64_t mask = Atomic{.type = type}.width() == 8 ? UINT64_MAX : UINT32_MAX;
             const auto in_word = [&](std::int64_t value) {
                 return (static_cast<std::uint64_t>(value) & mask) | (neighbours & ~mask);
             };
-            const bool is_signed = type == WEFT_INT64 || type == WEFT_INT32;
+            const bool is_signed = type == WEFT_TYPE_INT64 || type == WEFT_TYPE_INT32;
             for (const Case& each : cases) {
                 words.set(in_word(-6), neighbours);
                 auto& posted = words.post(
@@ -93,7 +94,8 @@ WEFT_TEST_WITHIN(kernel_applies_a_backlog_of_atomics_in_order, 120) {
     Rig rig;
     Words words;
     for (std::uint64_t index = 0; index < count; ++index) {
-        words.post(rig.copier(), {WEFT_ATOMIC_SWAP, WEFT_UINT64, index + 1}, index / 100 % 2 * 8);
+        words.post(rig.copier(), {WEFT_ATOMIC_SWAP, WEFT_TYPE_UINT64, index + 1},
+                   index / 100 % 2 * 8);
         if (index > 4000) {
             rig.copier().progress();
         }

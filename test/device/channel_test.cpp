@@ -87,7 +87,7 @@ WEFT_TEST(a_wrong_channel_is_refused_with_the_reason) {
     run_pair(host_route("shm"), [](Pair& pair) {
         Rank& rank = pair.rank;
         const Window tiny = pair.zeroes(WEFT_MEMORY_HOST, 7);
-        const Window large = pair.zeroes(WEFT_MEMORY_HOST, 8 * WEFT_MAX_SIGNALS + 8);
+        const Window large = pair.zeroes(WEFT_MEMORY_HOST, 8 * WEFT_SIGNALS_MAX + 8);
         const Window read_only = pair.zeroes(WEFT_MEMORY_HOST, 8, WEFT_REGION_READ);
         const auto keys = rank.exchange(std::array{tiny.key, large.key, read_only.key});
         const auto with = [&](auto field, auto value) {

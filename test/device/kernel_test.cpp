@@ -180,7 +180,7 @@ WEFT_CALLER Verdict volley(const Channel& channel, unsigned char* bytes, unsigne
     group.lead([&] { return in[length] = 0; });
     for (unsigned turn = 0; turn < 2; ++turn) {
         EXPECT(turn == own ? channel.send(inbox, round, out, length, group)
-                           : channel.receive(inbox, round, in, length, patience, group),
+                           : channel.recv(inbox, round, in, length, patience, group),
                WEFT_OK);
     }
     EXPECT(holds_bytes(in, length, 1 - own, round, group), true);
@@ -237,7 +237,7 @@ WEFT_KERNEL_TEST(a_packet_flag_that_comes_again_is_not_believed) {
             // it.
             EXPECT(Inbox::flag(period + 5), Inbox::flag(5));
             EXPECT(volley(channel, bytes, own, inbox, period + 5, 8, block) >> 32, 0U);
-            EXPECT(channel.receive(inbox, period + 5, bytes, 200, millisecond, block),
+            EXPECT(channel.recv(inbox, period + 5, bytes, 200, millisecond, block),
                    WEFT_ERR_TIMED_OUT);
             EXPECT(channel.flush(patience, block), WEFT_OK);
             return passed;
@@ -281,7 +281,7 @@ WEFT_KERNEL_TEST(wrong_calls_are_refused_and_harm_nothing) {
             EXPECT(channel.send({2 * half - 16, 9}, 0, bytes, 8), WEFT_ERR_OUT_OF_RANGE);
             EXPECT(channel.send({half, 8}, 0, bytes, 9), WEFT_ERR_OUT_OF_RANGE);
             EXPECT(channel.send({half + 8, 8}, 0, bytes, 8), WEFT_ERR_INVALID_ARGUMENT);
-            EXPECT(channel.receive({2 * half, 8}, 0, bytes, 8, 0), WEFT_ERR_OUT_OF_RANGE);
+            EXPECT(channel.recv({2 * half, 8}, 0, bytes, 8, 0), WEFT_ERR_OUT_OF_RANGE);
             EXPECT(reads.put(0, 0, 8), WEFT_ERR_ACCESS_DENIED);
             EXPECT(reads.send({0, 8}, 0, bytes, 8), WEFT_ERR_ACCESS_DENIED);
             EXPECT(reads.signal(0), WEFT_ERR_ACCESS_DENIED);
@@ -320,7 +320,7 @@ WEFT_KERNEL_TEST(the_host_reads_a_counter_and_stops_the_kernel) {
             const auto& block = at.block.group;
             if (at.block.index == 1) {
                 EXPECT(channel.wait(0, 1, patience, block), WEFT_ERR_CANCELED);
-                EXPECT(channel.receive({half, 8}, 0, bytes, 8, patience, block), WEFT_ERR_CANCELED);
+                EXPECT(channel.recv({half, 8}, 0, bytes, 8, patience, block), WEFT_ERR_CANCELED);
                 return passed;
             }
             const std::uint64_t start = weft::device::machine::now_ns();
@@ -366,7 +366,7 @@ WEFT_KERNEL_TEST(a_killed_peer_ends_a_waiting_kernel) {
             if (at.block.index == 0) {
                 status = channel.wait(0, 1, patience, block);
             } else if (at.block.index == 1) {
-                status = channel.receive({half, 8}, 0, bytes + 4096, 8, patience, block);
+                status = channel.recv({half, 8}, 0, bytes + 4096, 8, patience, block);
             }
             for (unsigned round = 0; round < 100000000 && status == WEFT_OK; ++round) {
                 status = channel.put_signal(0, 0, 1000, 1, 1, block);

@@ -39,14 +39,14 @@ void queue_round(Pair& pair, bool gets, bool only_load = false) {
         CHECK_OK(weft_stream_put(link, 0, half + 16, length, stream));
     }
     CHECK_OK(weft_stream_signal(link, sent, 1, 0, stream));
-    CHECK_OK(weft_stream_wait(link, sent, 1, WEFT_WAIT_NEXT, patience, stream));
+    CHECK_OK(weft_stream_wait(link, sent, 1, WEFT_STREAM_WAIT_NEXT, patience, stream));
     if (gets) {
         CHECK_OK(weft_stream_get(link, half + 16, 0, length, stream));
     }
     pair.launch(1, check);
     stream = pair.stream();
     CHECK_OK(weft_stream_signal(link, checked, 1, WEFT_SIGNAL_ADD, stream));
-    CHECK_OK(weft_stream_wait(link, checked, 1, WEFT_WAIT_NEXT, patience, stream));
+    CHECK_OK(weft_stream_wait(link, checked, 1, WEFT_STREAM_WAIT_NEXT, patience, stream));
 }
 
 void check_rounds(Pair& pair, std::uint64_t rounds) {

@@ -76,7 +76,7 @@ public:
                 CHECK(!operation.empty() && !operation.mapped());
                 refill();
             } else {
-                CHECK_ERROR((Entry{entry, entry.message}), WEFT_ERR_PEER_LOST, "peer");
+                CHECK_ERROR((Entry{entry, entry.error}), WEFT_ERR_PEER_LOST, "peer");
             }
         }
         watch.stop();

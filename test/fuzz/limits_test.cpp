@@ -192,7 +192,8 @@ WEFT_TEST(a_peer_has_4096_puts_and_gets_unanswered) {
 
 WEFT_TEST(a_peer_has_1024_atomics_unanswered) {
     // Replies leave at once, until the ring is full.
-    CHECK_EQUAL(count_taken(atomic_request, atomic_wire::Request{}), shm::slot_count + 1'024);
+    const atomic_wire::Request request{.type = WEFT_TYPE_UINT64};
+    CHECK_EQUAL(count_taken(atomic_request, request), shm::slot_count + 1'024);
 }
 
 WEFT_TEST(a_peer_has_256_notifications_without_credit) {

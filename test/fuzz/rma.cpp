@@ -113,10 +113,11 @@ private:
             break;
         default:
             peer_.send(Packet::of(
-                atomic_request, atomic_wire::Request{id, key, offset, input_.any<std::uint8_t>(), 0,
-                                                     static_cast<std::uint16_t>(input_.below(8)),
-                                                     static_cast<std::uint16_t>(input_.below(4)),
-                                                     input_.one_in(2)}));
+                atomic_request,
+                atomic_wire::Request{id, key, offset, input_.any<std::uint8_t>(), 0,
+                                     static_cast<std::uint16_t>(input_.below(8)),
+                                     static_cast<std::uint16_t>(WEFT_TYPE_INT32 + input_.below(4)),
+                                     input_.one_in(2)}));
         }
     }
 
@@ -155,7 +156,7 @@ private:
                        region.allows(WEFT_REGION_READ, get.key, get.offset, get.length)) {
                 readable_[get.transfer] += get.length;
             } else if (atomic_wire::Request asked{}; packet.is(atomic_request, asked)) {
-                const std::uint64_t width = asked.type <= WEFT_INT64 ? 8 : 4;
+                const std::uint64_t width = asked.type <= WEFT_TYPE_INT64 ? 8 : 4;
                 const std::uint32_t rights =
                     WEFT_REGION_WRITE | (asked.fetches != 0 ? WEFT_REGION_READ : 0);
                 if (asked.offset % width == 0 &&

@@ -55,8 +55,9 @@ void Stage::post_access(Input& input, weft_ep* ep, std::initializer_list<weft_ke
                             : weft_get(ep, buffer, length, key, offset, params);
         }
         return kind == 6 ? weft_ep_flush(ep, params)
-                         : weft_atomic(ep, WEFT_ATOMIC_ADD, input.among({WEFT_UINT64, WEFT_INT32}),
-                                       1, 0, kind == 4 ? buffer : nullptr, key, offset, params);
+                         : weft_atomic(ep, WEFT_ATOMIC_ADD,
+                                       input.among({WEFT_TYPE_UINT64, WEFT_TYPE_INT32}), 1, 0,
+                                       kind == 4 ? buffer : nullptr, key, offset, params);
     });
 }
 
@@ -68,7 +69,7 @@ void Stage::poll() {
         if (entry.status == WEFT_OK) {
             reach(weft_op_name(entry.op));
         } else {
-            check_failure(entry.status, entry.message);
+            check_failure(entry.status, entry.error);
             reach("a failed operation");
         }
         if (entry.op == WEFT_OP_NOTIFICATION) {

@@ -27,7 +27,7 @@ weft_ep* connect(const Side& client, const std::string& place, Where where = {})
 
 Entry try_connect(Side& client, const std::string& place, weft_connect_params params = {}) {
     params = sized(params);
-    return client.outcome(CALL(weft_connect(client.worker, place.c_str(), &params)));
+    return client.outcome(CALL(weft_worker_connect(client.worker, place.c_str(), &params)));
 }
 
 /// The way back to the client that has just come.
@@ -94,7 +94,7 @@ WEFT_TEST(a_connection_completes_on_its_queue_and_wakes_a_sleeper) {
     const auto params = sized(weft_connect_params{.secret = secret, .cq = cq, .context = &server});
     weft_peer_id first = 0;
     for (int round = 0; round < 2; ++round) {
-        CHECK_OK(weft_connect(client.worker, place.c_str(), &params));
+        CHECK_OK(weft_worker_connect(client.worker, place.c_str(), &params));
         CHECK_ERROR(weft_cq_destroy(cq), WEFT_ERR_BUSY, "pending");
         weft_completion entry{};
         CHECK_EQUAL(weft_cq_wait(cq, &entry, 1, sizeof entry, -1), 1);
@@ -144,8 +144,9 @@ WEFT_TEST(a_client_may_wait_for_its_server_or_time_out) {
                 "no answer");
 
     const auto forever = sized(weft_connect_params{.flags = WEFT_CONNECT_WAIT, .timeout_ms = -1});
-    CHECK_OK(weft_connect(client.worker, "127.0.0.1:7000", &forever));
-    CHECK_OK(weft_connect(client.worker, "127.0.0.1:7001", &forever)); // It ends with the worker.
+    CHECK_OK(weft_worker_connect(client.worker, "127.0.0.1:7000", &forever));
+    CHECK_OK(
+        weft_worker_connect(client.worker, "127.0.0.1:7001", &forever)); // It ends with the worker.
     client.expect_nothing(100ms);
     const Side server(with_secret);
     listen(server, ":7000");
@@ -191,10 +192,12 @@ WEFT_TEST(bad_places_secrets_and_handles_are_refused) {
     const std::string place = place_of(listen(side, "127.0.0.1:0"));
     CHECK_ERROR(weft_listener_create(side.worker, place.c_str(), nullptr, &listener), WEFT_ERR_BUSY,
                 place);
-    CHECK_ERROR(weft_connect(side.worker, ":7000", nullptr), WEFT_ERR_INVALID_ARGUMENT, "host");
-    CHECK_ERROR(weft_connect(side.worker, "127.0.0.1:0", nullptr), WEFT_ERR_INVALID_ARGUMENT,
+    CHECK_ERROR(weft_worker_connect(side.worker, ":7000", nullptr), WEFT_ERR_INVALID_ARGUMENT,
+                "host");
+    CHECK_ERROR(weft_worker_connect(side.worker, "127.0.0.1:0", nullptr), WEFT_ERR_INVALID_ARGUMENT,
                 "port");
-    CHECK_ERROR(weft_connect(side.worker, nullptr, nullptr), WEFT_ERR_INVALID_ARGUMENT, "place");
+    CHECK_ERROR(weft_worker_connect(side.worker, nullptr, nullptr), WEFT_ERR_INVALID_ARGUMENT,
+                "place");
     CHECK_ERROR(try_connect(side, place, {.flags = 1U << 9U}), WEFT_ERR_INVALID_ARGUMENT, "flags");
     CHECK_ERROR(try_connect(side, place, {.secret = ""}), WEFT_ERR_INVALID_ARGUMENT, "no secret");
     CHECK_ERROR(try_connect(side, place, {.cq = secretless.cq()}), WEFT_ERR_INVALID_HANDLE, "");

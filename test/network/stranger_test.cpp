@@ -35,7 +35,7 @@ std::vector<std::byte> noise(std::size_t length, std::uint64_t seed) {
 
 void begin_visit(Side& client, std::uint16_t port) {
     const auto params = sized(weft_connect_params{.secret = secret});
-    CHECK_OK(weft_connect(client.worker, ("127.0.0.1:" + show(port)).c_str(), &params));
+    CHECK_OK(weft_worker_connect(client.worker, ("127.0.0.1:" + show(port)).c_str(), &params));
 }
 
 std::uint16_t listen(const Side& server) {

@@ -17,8 +17,8 @@ std::string forced_list() {
 }
 
 Entry keep(const weft_completion& completion) {
-    Entry entry{completion, completion.message != nullptr ? completion.message : ""};
-    entry.message = nullptr;
+    Entry entry{completion, completion.error != nullptr ? completion.error : ""};
+    entry.error = nullptr;
     return entry;
 }
 

@@ -25,7 +25,7 @@ later_programs_choose_what_was_fastest() {
     done
     for size in 8192 65536; do
         equal "$(info --explain send --stream --size "$size" --json | over_rows "rows[0]['protocol']")" \
-            "$(over_rows "min((row['stream_us'], row['protocol']) for row in rows
+            "$(over_rows "min((row['interval_us'], row['protocol']) for row in rows
                 if (row['op'], row['size']) == ('send', $size)
                 and (row['size'], row['protocol']) != (8192, 'pipelined'))[1]" <<<"$stdout")"
     done

@@ -230,8 +230,9 @@ WEFT_TEST(atomics_and_signals) {
     const auto* word = static_cast<const std::uint64_t*>(loop.memory.get()) + 1;
     const Ep ordered(loop.worker, loop.ep.peer(), loop.worker.cq(), WEFT_EP_ORDERED_ATOMICS);
     std::uint64_t before = 0;
-    CHECK(ordered.atomic(WEFT_ATOMIC_ADD, WEFT_UINT64, 5, 0, nullptr, key, 8, Options().silent()));
-    CHECK(ordered.atomic(WEFT_ATOMIC_COMPARE_SWAP, WEFT_UINT64, 7, 5, &before, key, 8));
+    CHECK(ordered.atomic(WEFT_ATOMIC_ADD, WEFT_TYPE_UINT64, 5, 0, nullptr, key, 8,
+                         Options().silent()));
+    CHECK(ordered.atomic(WEFT_ATOMIC_COMPARE_SWAP, WEFT_TYPE_UINT64, 7, 5, &before, key, 8));
     loop.worker.cq().next();
     CHECK_EQUAL(before, 5U);
     CHECK_EQUAL(*word, 7U);

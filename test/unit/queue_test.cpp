@@ -42,8 +42,7 @@ WEFT_TEST(queue_gives_each_entry_once_and_in_order_as_it_wraps_and_grows) {
                 const weft_completion& entry = entries[index];
                 CHECK(entry.peer == peer && entry.length == (failed ? 0 : 9));
                 CHECK_EQUAL(entry.status, failed ? WEFT_ERR_DEVICE : WEFT_OK);
-                CHECK(failed ? entry.message == concat("failure ", peer)
-                             : entry.message == nullptr);
+                CHECK(failed ? entry.error == concat("failure ", peer) : entry.error == nullptr);
             }
         }
         CHECK_EQUAL(queue.is_full(), expected.size() >= 100);
@@ -68,7 +67,7 @@ WEFT_TEST(queue_keeps_all_the_messages_of_one_read) {
     CHECK_EQUAL(queue.read(entries.data(), entries.size(), sizeof entries[0]), entries.size());
     fail_all("later ");
     for (std::size_t index = 0; index < entries.size(); ++index) {
-        CHECK_EQUAL(std::string(entries[index].message), concat("first ", index));
+        CHECK_EQUAL(std::string(entries[index].error), concat("first ", index));
     }
 }
 

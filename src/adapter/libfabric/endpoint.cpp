@@ -33,9 +33,9 @@ void Endpoint::take_unusual_receive(const weft_completion& entry, fi_cq_tagged_e
         report.flags &= ~FI_MULTI_RECV;
     }
     if (entry.status != WEFT_OK) {
-        domain().tell(entry.status, entry.message);
+        domain().tell(entry.status, entry.error);
         receive.cq->add_failure(
-            report, error_for(entry.status), entry.status, entry.message,
+            report, error_for(entry.status), entry.status, entry.error,
             entry.status == WEFT_ERR_TRUNCATED ? entry.sent_length - entry.length : 0);
     } else if (!is_part) {
         receive.cq->add({operation.context, FI_MULTI_RECV, 0, nullptr, 0, 0}, FI_ADDR_NOTAVAIL);
@@ -56,9 +56,9 @@ void Endpoint::take_other(const weft_completion& entry) {
     case WEFT_OP_SEND:
         if (operation == nullptr) { // It was injected, so only a failure comes here.
             ++backlog.ended;
-            domain().tell(entry.status, entry.message);
+            domain().tell(entry.status, entry.error);
         } else if (entry.status != WEFT_OK) {
-            fail(*operation, entry.status, entry.message);
+            fail(*operation, entry.status, entry.error);
         } else if (operation->needs_receipt) {
             requests.ask(*operation, wire::Kind::receipt);
         } else {
@@ -70,7 +70,7 @@ void Endpoint::take_other(const weft_completion& entry) {
         if (entry.status == WEFT_OK) {
             succeed(*operation);
         } else {
-            retry_or_fail(*this, *operation, entry.status, entry.message);
+            retry_or_fail(*this, *operation, entry.status, entry.error);
         }
         break;
     case WEFT_OP_NOTIFICATION:
@@ -87,11 +87,11 @@ void Endpoint::take_other(const weft_completion& entry) {
         break;
     case WEFT_OP_AM: // Only failures come.
         ++backlog.ended;
-        requests.give_up_on(entry.peer, entry.status, entry.message);
+        requests.give_up_on(entry.peer, entry.status, entry.error);
         break;
     case WEFT_OP_PEER_LOST:
         requests.give_up_on(entry.peer, WEFT_ERR_PEER_LOST,
-                            entry.message != nullptr ? entry.message : "the peer has gone");
+                            entry.error != nullptr ? entry.error : "the peer has gone");
         break;
     default:
         break;

@@ -130,7 +130,7 @@ private:
         if (const std::size_t colon = device.name.rfind(':'); colon != std::string::npos) {
             device.port = static_cast<int>(std::strtol(&device.name[colon + 1], nullptr, 10));
         }
-        device.reaches_gpus = (transport.local_memory & (1U << WEFT_MEMORY_CUDA)) != 0 &&
+        device.reaches_gpus = (transport.local_kinds & (1U << WEFT_MEMORY_CUDA)) != 0 &&
                               setting(context_, "WEFT_GDR_LEVEL") != "LOC";
         return device;
     }

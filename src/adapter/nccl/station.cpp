@@ -77,7 +77,7 @@ void Station::poll() {
         outcome.length = entry.length;
         if (entry.status != WEFT_OK) [[unlikely]] {
             outcome.failure =
-                entry.message != nullptr ? entry.message : weft_status_string(entry.status);
+                entry.error != nullptr ? entry.error : weft_status_string(entry.status);
         }
     }
 }

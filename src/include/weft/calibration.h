@@ -19,8 +19,8 @@ typedef struct weft_timing {
     const char* transport;
     const char* device;
     uint64_t length;
-    double lone_us;   /**< One operation, from start to end. */
-    double stream_us; /**< The time between two of a stream. */
+    double lone_us;     /**< One operation, from start to end. */
+    double interval_us; /**< The time between two of a stream. */
 } weft_timing;
 
 /** Stores times that were measured between this process and the endpoint's peer, in the place that

@@ -1,4 +1,5 @@
 /* Channels: put, get and signals that a kernel or a CUDA stream starts. docs/gpu.md is the guide.
+ * Include <weft/weft.h>.
  *
  * A channel joins a region of this process to one of a peer's, and two arrays of 64-bit signal
  * words: the peer's, which it raises, and this side's, on which it waits. Kernels use it through
@@ -10,14 +11,14 @@
 #ifndef WEFT_CHANNEL_H
 #define WEFT_CHANNEL_H
 
-#include <weft/weft.h>
+#include <weft/inspect.h>
 
 WEFT_BEGIN_DECLARATIONS
 
 typedef struct weft_channel weft_channel;
 
 /** The words that a region of signals may hold. */
-#define WEFT_MAX_SIGNALS 65536
+#define WEFT_SIGNALS_MAX 65536
 
 enum {
     /** For threads of the host, in place of kernels and streams. It needs no GPU. */
@@ -104,11 +105,11 @@ WEFT_API weft_status weft_channel_resume(weft_channel* channel);
  * Ranges and rights are checked at once. A later failure, a wait's timeout included, ends the
  * channel: the stream goes on, later operations do nothing, and weft_channel_status says why. */
 
-/** What follows it in the stream starts once the data is visible at the target. */
+/** A put. What follows it in the stream starts once the data is visible at the target. */
 WEFT_API weft_status weft_stream_put(weft_channel* channel, uint64_t local_offset,
                                      uint64_t remote_offset, uint64_t length, void* stream);
 
-/** What follows it in the stream may read the data. */
+/** A get. What follows it in the stream may read the data. */
 WEFT_API weft_status weft_stream_get(weft_channel* channel, uint64_t local_offset,
                                      uint64_t remote_offset, uint64_t length, void* stream);
 
@@ -119,7 +120,7 @@ WEFT_API weft_status weft_stream_signal(weft_channel* channel, uint32_t word, ui
 enum {
     /** Wait for `value` more than all earlier such waits on the word have. So each replay of a
      *  graph waits for signals of its own. */
-    WEFT_WAIT_NEXT = 1 << 0
+    WEFT_STREAM_WAIT_NEXT = 1 << 0
 };
 
 /** Holds the stream until this side's word number `word` has reached `value`. */

@@ -1,7 +1,6 @@
 // The C++ owner of a channel, in the manner of weft.hpp. channel.h has the details.
 #pragma once
 
-#include <weft/channel.h>
 #include <weft/weft.hpp>
 
 #include <chrono>
@@ -76,7 +75,7 @@ public:
     void wait_next(std::uint32_t word, std::uint64_t amount, std::chrono::nanoseconds timeout,
                    void* stream) const {
         wrap::checked(
-            weft_stream_wait(get(), word, amount, WEFT_WAIT_NEXT, in_ns(timeout), stream));
+            weft_stream_wait(get(), word, amount, WEFT_STREAM_WAIT_NEXT, in_ns(timeout), stream));
     }
 
 private:

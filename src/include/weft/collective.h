@@ -81,13 +81,14 @@ WEFT_API weft_status weft_reduce_scatter(weft_group* group, const void* source, 
 WEFT_API weft_status weft_allgather(weft_group* group, const void* source, void* result,
                                     size_t length, const weft_op_params* params);
 
-/** The same two with blocks of different sizes, which lie one behind the other. The array has a
- *  size for each rank, is the same for all members, and may be reused on return. */
+/** weft_reduce_scatter with blocks of different sizes, which lie one behind the other. The array
+ *  has a size for each rank, is the same for all members, and may be reused on return. */
 WEFT_API weft_status weft_reduce_scatter_blocks(weft_group* group, const void* source, void* result,
                                                 const size_t* counts, weft_datatype type,
                                                 weft_reduction reduction,
                                                 const weft_op_params* params);
 
+/** weft_allgather with blocks of different sizes, given as for weft_reduce_scatter_blocks. */
 WEFT_API weft_status weft_allgather_blocks(weft_group* group, const void* source, void* result,
                                            const size_t* lengths, const weft_op_params* params);
 
@@ -101,10 +102,10 @@ WEFT_API weft_status weft_barrier(weft_group* group, const weft_op_params* param
 /** The bytes of one element; 0 for an unknown type. */
 WEFT_API size_t weft_datatype_size(weft_datatype type);
 
-/** "int8", "half", "bfloat16" and so on; null for an unknown value, as with the next. */
+/** "int8", "half", "bfloat16" and so on; null for an unknown value. */
 WEFT_API const char* weft_datatype_name(weft_datatype type);
 
-/** "sum", "product", "min", "max". */
+/** "sum", "product", "min", "max"; null for an unknown value. */
 WEFT_API const char* weft_reduction_name(weft_reduction reduction);
 
 WEFT_END_DECLARATIONS

@@ -160,9 +160,8 @@ public:
 
     /// Waits for that round's message, whose length the receiver knows.
     template <typename Group = Thread>
-    WEFT_CALLER weft_status receive(Inbox inbox, std::uint64_t round, void* data,
-                                    std::uint32_t length, std::uint64_t timeout_ns,
-                                    Group group = {}) const {
+    WEFT_CALLER weft_status recv(Inbox inbox, std::uint64_t round, void* data, std::uint32_t length,
+                                 std::uint64_t timeout_ns, Group group = {}) const {
         weft_status status = !is_valid() ? WEFT_ERR_INVALID_HANDLE
                              : !wire::within(inbox.offset, inbox.size(), handle_.local_length)
                                  ? WEFT_ERR_OUT_OF_RANGE

@@ -27,6 +27,7 @@ typedef struct weft_setting_info {
     const char* help;
 } weft_setting_info;
 
+/** Lists every setting, the modules' too, with its value. A secret is not shown. */
 WEFT_API int weft_context_settings(weft_context* context, weft_setting_info* settings,
                                    size_t capacity, size_t element_size);
 
@@ -38,8 +39,8 @@ typedef struct weft_transport_info {
     const char* missing;    /**< Why it cannot be used; null if it can. */
     const char* detail;     /**< What is known of the device. */
     const char* operations; /**< What it does natively, such as "put,get,message". */
-    uint32_t local_memory;  /**< Bit `1 << kind` for each weft_memory_kind it reaches here, */
-    uint32_t remote_memory; /**< and at the peer. */
+    uint32_t local_kinds;   /**< Bit `1 << kind` for each weft_memory_kind it reaches here, */
+    uint32_t remote_kinds;  /**< and at the peer. */
     double latency_us;      /**< Estimates for its typical use. */
     double bandwidth_gb_s;
     uint32_t flags; /**< WEFT_TRANSPORT_ADAPTER and the like. */
@@ -53,7 +54,8 @@ enum {
     WEFT_TRANSPORT_FAULTY = 1 << 1
 };
 
-/** Unlike the rest of Weft, this starts the drivers of devices that the program has not used. */
+/** Lists the transports and their devices. Unlike the rest of Weft, it starts the drivers of
+ *  devices that the program has not used. */
 WEFT_API int weft_context_transports(weft_context* context, weft_transport_info* transports,
                                      size_t capacity, size_t element_size);
 
@@ -74,7 +76,7 @@ typedef struct weft_explanation weft_explanation;
 
 enum {
     /** For a send: it is posted while others to the peer are under way. */
-    WEFT_EXPLAIN_STREAM = 1 << 0
+    WEFT_EXPLAIN_BUSY = 1 << 0
 };
 
 typedef struct weft_explain_params {
@@ -125,9 +127,10 @@ WEFT_API int weft_explanation_candidates(const weft_explanation* explanation,
                                          weft_candidate* candidates, size_t capacity,
                                          size_t element_size);
 
-/** The same as lines of text, for a log. Null for a bad handle. */
+/** The candidates as lines of text, for a log. Null for a bad handle. */
 WEFT_API const char* weft_explanation_text(const weft_explanation* explanation);
 
+/** Frees it, with its text and its candidates' strings. */
 WEFT_API weft_status weft_explanation_destroy(weft_explanation* explanation);
 
 /* ---- Counters ----------------------------------------------------------------------------- */

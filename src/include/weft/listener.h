@@ -47,9 +47,9 @@ typedef struct weft_connect_params {
     uint32_t struct_size;
     uint32_t flags;
     const char* secret; /**< Default: WEFT_SECRET. One of the two is required. */
-    /** For weft_connect's entry, or for weft_ep_connect's endpoint. Default: the worker's own. */
+    /** For the entry, or for weft_ep_connect's endpoint. Default: the worker's own. */
     weft_cq* cq;
-    void* context; /**< Returned in weft_connect's entry. */
+    void* context; /**< Returned in weft_worker_connect's entry. */
     /** Default: WEFT_PEER_TIMEOUT. A negative timeout never passes. */
     int64_t timeout_ms;
 } weft_connect_params;
@@ -58,10 +58,10 @@ typedef struct weft_connect_params {
  *  server in the entry's `peer`, for weft_ep_create_for_peer. It fails with WEFT_ERR_ACCESS_DENIED
  *  if the secrets differ, WEFT_ERR_PEER_LOST if nothing listens there, WEFT_ERR_NOT_FOUND if the
  *  host's name is unknown, or WEFT_ERR_TIMED_OUT. */
-WEFT_API weft_status weft_connect(weft_worker* worker, const char* place,
-                                  const weft_connect_params* params);
+WEFT_API weft_status weft_worker_connect(weft_worker* worker, const char* place,
+                                         const weft_connect_params* params);
 
-/** The same, but it drives the worker until the outcome is known, and makes the endpoint. */
+/** Like weft_worker_connect, but waits for the outcome, and makes the endpoint. */
 WEFT_API weft_status weft_ep_connect(weft_worker* worker, const char* place,
                                      const weft_connect_params* params, weft_ep** ep);
 

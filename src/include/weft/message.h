@@ -41,13 +41,14 @@ WEFT_API weft_status weft_send_list(weft_ep* ep, const weft_piece* pieces, size_
  *
  *  With WEFT_MULTI_RECV, messages are laid one behind the other without gaps, and each gives a
  *  WEFT_OP_RECV_PART entry. Once the buffer is full, fewer than `min_free` bytes are left, or the
- *  next message does not fit, a WEFT_OP_RECV entry with the bytes used hands it back. A message
- * that does not fit waits for the next receive, unless it is this one's first: then it is
- * truncated. */
+ *  next message does not fit, a WEFT_OP_RECV entry with the bytes used hands it back.
+ *  A message that does not fit waits for the next receive, unless it is this one's first: then it
+ *  is truncated. */
 WEFT_API weft_status weft_recv(weft_worker* worker, void* buffer, size_t length,
                                weft_peer_id source, uint64_t tag, uint64_t mask,
                                const weft_op_params* params);
 
+/** weft_recv into several pieces, which are filled in order. */
 WEFT_API weft_status weft_recv_list(weft_worker* worker, const weft_piece* pieces, size_t count,
                                     size_t piece_size, weft_peer_id source, uint64_t tag,
                                     uint64_t mask, const weft_op_params* params);
@@ -91,6 +92,7 @@ WEFT_API int weft_peek(weft_worker* worker, weft_peer_id source, uint64_t tag, u
 WEFT_API weft_status weft_recv_claimed(weft_worker* worker, weft_claim claim, void* buffer,
                                        size_t length, const weft_op_params* params);
 
+/** weft_recv_claimed into several pieces. */
 WEFT_API weft_status weft_recv_claimed_list(weft_worker* worker, weft_claim claim,
                                             const weft_piece* pieces, size_t count,
                                             size_t piece_size, const weft_op_params* params);

@@ -42,13 +42,13 @@ typedef WEFT_ENUM(weft_node_kind) {
 } weft_node_kind;
 /* clang-format on */
 
-/** "other", "Intel", "AMD", "Arm"; null for an unknown value, as with the next two. */
+/** "other", "Intel", "AMD", "Arm"; null for an unknown value. */
 WEFT_API const char* weft_cpu_kind_name(weft_cpu_kind kind);
 
-/** "LOC", "NVL", "PIX", "PXB", "PHB", "SYS". */
+/** "LOC", "NVL", "PIX", "PXB", "PHB", "SYS"; null for an unknown value. */
 WEFT_API const char* weft_distance_name(weft_distance distance);
 
-/** "machine", "package", "numa", "host-bridge", "pci-switch", "gpu", "adapter". */
+/** "machine", "package", "numa", "host-bridge", "pci-switch", "gpu", "adapter"; null for others. */
 WEFT_API const char* weft_node_kind_name(weft_node_kind kind);
 
 typedef struct weft_cpu_info {
@@ -62,6 +62,7 @@ typedef struct weft_cpu_info {
     uint32_t threads;
 } weft_cpu_info;
 
+/** Describes the machine's processors. */
 WEFT_API weft_status weft_topology_cpu(weft_context* context, weft_cpu_info* cpu);
 
 typedef struct weft_node_info {

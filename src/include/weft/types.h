@@ -5,6 +5,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/** The version of these headers. weft_version gives that of the loaded library. */
+#define WEFT_VERSION_MAJOR 0
+#define WEFT_VERSION_MINOR 1
+
 #define WEFT_API __attribute__((visibility("default")))
 
 /* WEFT_ENUM makes every int a valid value in C++ too, so that a wrong one can be refused. */
@@ -74,7 +78,7 @@ typedef WEFT_ENUM(weft_op) {
     WEFT_OP_RECV_PART      = 10, /**< One message of a multi-receive. */
     WEFT_OP_AM             = 11,
     WEFT_OP_ATOMIC         = 12,
-    WEFT_OP_NOTIFICATION   = 13, /**< A peer's put or get with WEFT_IMMEDIATE has ended. */
+    WEFT_OP_NOTIFICATION   = 13, /**< A peer's operation with WEFT_IMMEDIATE has ended. */
     WEFT_OP_CONNECT        = 14,
     WEFT_OP_ALLREDUCE      = 15,
     WEFT_OP_ALLGATHER      = 16,
@@ -104,13 +108,6 @@ typedef WEFT_ENUM(weft_atomic_op) {
     WEFT_ATOMIC_MIN          = 6,
     WEFT_ATOMIC_MAX          = 7
 } weft_atomic_op;
-
-typedef WEFT_ENUM(weft_atomic_type) {
-    WEFT_UINT64 = 0,
-    WEFT_INT64  = 1,
-    WEFT_UINT32 = 2,
-    WEFT_INT32  = 3
-} weft_atomic_type;
 
 typedef WEFT_ENUM(weft_datatype) {
     WEFT_TYPE_INT8     = 1,

@@ -1,8 +1,8 @@
 /* Weft's C API: contexts, workers, endpoints, regions, completion queues, put and get.
  *
  * Conventions that hold for every call:
- *  - A call returns WEFT_OK, WEFT_AGAIN or an error. After an error nothing has happened, and
- *    weft_last_error() says why.
+ *  - A call returns WEFT_OK (or a count), WEFT_AGAIN or an error, which is negative. After an error
+ *    nothing has happened, and weft_last_error() says why.
  *  - A `*_params` struct starts with its size. Zero in a field means the default, and a null
  *    pointer in place of the struct means all defaults. Unknown flags are an error.
  *  - An array of structs is passed with the size of one element.
@@ -16,6 +16,7 @@
 
 #include <weft/atomic.h>
 #include <weft/calibration.h>
+#include <weft/channel.h>
 #include <weft/collective.h>
 #include <weft/inspect.h>
 #include <weft/listener.h>
@@ -56,9 +57,12 @@ typedef struct weft_context_params {
     void* log_argument;
 } weft_context_params;
 
+/** Reads the settings, opens the transports and begins to listen for peers. A bad setting fails
+ *  it, by name. A process may have several contexts. */
 WEFT_API weft_status weft_context_create(const weft_context_params* params, weft_context** context);
 
-/** Destroys the context and whatever is left of its workers, regions and allocations. */
+/** Destroys the context and whatever is left of its workers, regions and allocations. Fails
+ *  with WEFT_ERR_BUSY while a thread waits on one of its workers, and in a handler. */
 WEFT_API weft_status weft_context_destroy(weft_context* context);
 
 /* ---- Worker: one thread's resources ------------------------------------------------------- */
@@ -79,11 +83,13 @@ typedef struct weft_worker_params {
     size_t cq_capacity; /**< Of the worker's own queue; see weft_cq_params. */
 } weft_worker_params;
 
+/** Makes a worker, with an address and a completion queue of its own. */
 WEFT_API weft_status weft_worker_create(weft_context* context, const weft_worker_params* params,
                                         weft_worker** worker);
 
 /** Destroys the worker with its endpoints and queues. Pending operations end without an entry, and
- *  their buffers are free on return. Never waits for a dead or idle peer. */
+ *  their buffers are free on return. Never waits for a dead or idle peer. Fails with WEFT_ERR_BUSY
+ *  while a thread waits on it, and in its handlers. */
 WEFT_API weft_status weft_worker_destroy(weft_worker* worker);
 
 /** Bytes in a worker's address. */
@@ -135,18 +141,19 @@ typedef struct weft_completion {
     void* context; /**< weft_op_params.context */
     weft_op op;
     weft_status status;
-    uint64_t length;     /**< Bytes moved; 0 after any failure but WEFT_ERR_TRUNCATED. */
-    weft_peer_id peer;   /**< 0 where no single peer is concerned. */
-    const char* message; /**< Why it failed, else null. Valid until this thread's next read. */
+    uint64_t length;   /**< Bytes moved; 0 after any failure but WEFT_ERR_TRUNCATED. */
+    weft_peer_id peer; /**< 0 where no single peer is concerned. */
+    const char* error; /**< Why it failed, else null. Valid until this thread's next read. */
     /** The rest is for receives and notifications. */
     uint64_t tag;
     uint64_t immediate;
     uint64_t sent_length; /**< More than `length` if the message was truncated. */
     void* buffer;         /**< Where the message begins. */
-    uint32_t flags;
+    uint32_t flags;       /**< WEFT_ENTRY_IMMEDIATE */
     uint32_t reserved;
 } weft_completion;
 
+/** Makes a queue beside the worker's own, which endpoints and operations may name. */
 WEFT_API weft_status weft_cq_create(weft_worker* worker, const weft_cq_params* params,
                                     weft_cq** cq);
 
@@ -265,7 +272,7 @@ typedef struct weft_region_params {
     uint32_t flags;
 } weft_region_params;
 
-/** Opens memory of any kind to the peers of all the context's workers. */
+/** Opens memory of any kind to the peers of all the context's workers. Regions may overlap. */
 WEFT_API weft_status weft_region_register(weft_context* context, void* address, size_t length,
                                           const weft_region_params* params, weft_region** region);
 
@@ -275,7 +282,8 @@ WEFT_API weft_key weft_region_key(const weft_region* region);
 /** Ends the handle, and withdraws the key. Once that is complete no access through the key lands or
  *  succeeds, and the memory may be freed. It waits for accesses in flight, never for an idle peer.
  *  With `params->cq` it completes there as WEFT_OP_DEREGISTER; without, before the call returns.
- *  Let operations that use the region as their local buffer complete first. */
+ *  Let operations that use the region as their local buffer complete first. Fails with
+ *  WEFT_ERR_BUSY while a channel uses it. Flags: SILENT. */
 WEFT_API weft_status weft_region_deregister(weft_region* region, const weft_op_params* params);
 
 /* ---- Endpoint: one peer ------------------------------------------------------------------- */
@@ -306,7 +314,7 @@ WEFT_API weft_status weft_ep_destroy(weft_ep* ep);
 WEFT_API weft_peer_id weft_ep_peer(const weft_ep* ep);
 
 /** Connects and looks up the keys now, so that their first use is fast and a wrong one is refused
- *  at posting. Completes as WEFT_OP_PREPARE. `count` may be 0. */
+ *  at posting. Completes as WEFT_OP_PREPARE. `count` may be 0. Flags: SILENT. */
 WEFT_API weft_status weft_ep_prepare(weft_ep* ep, const weft_key* keys, size_t count,
                                      const weft_op_params* params);
 
@@ -337,15 +345,16 @@ typedef struct weft_segment {
 WEFT_API weft_status weft_put_batch(weft_ep* ep, const weft_segment* segments, size_t count,
                                     size_t segment_size, const weft_op_params* params);
 
+/** Many gets as one operation, by the rules of weft_put_batch. */
 WEFT_API weft_status weft_get_batch(weft_ep* ep, const weft_segment* segments, size_t count,
                                     size_t segment_size, const weft_op_params* params);
 
-/** Later puts, gets and atomics to this peer start only after all earlier ones have ended. Has no
- *  entry. */
+/** Later puts, gets, atomics and sends to this peer start only after all earlier puts, gets and
+ *  atomics have ended. Has no entry. */
 WEFT_API weft_status weft_ep_fence(weft_ep* ep);
 
 /** Completes when all earlier puts, signals and atomics to this peer are visible there and all
- *  earlier gets have ended. It fails if one that was still pending fails. */
+ *  earlier gets have ended. It fails if one that was still pending fails. Flags: SILENT. */
 WEFT_API weft_status weft_ep_flush(weft_ep* ep, const weft_op_params* params);
 
 /** weft_ep_flush for every peer of the worker, with one entry. */

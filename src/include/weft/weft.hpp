@@ -111,7 +111,7 @@ private:
 inline void throw_if_failed(const weft_completion& entry) {
     if (entry.status != WEFT_OK) {
         throw Error(entry.status,
-                    entry.message != nullptr ? entry.message : weft_status_string(entry.status));
+                    entry.error != nullptr ? entry.error : weft_status_string(entry.status));
     }
 }
 
@@ -385,7 +385,7 @@ public:
     /// Begins to connect to the listener at "HOST:PORT". `struct_size` need not be set.
     [[nodiscard]] bool connect(const std::string& place, weft_connect_params params = {}) const {
         params.struct_size = sizeof(params);
-        return wrap::accepted(weft_connect(get(), place.c_str(), &params));
+        return wrap::accepted(weft_worker_connect(get(), place.c_str(), &params));
     }
     [[nodiscard]] std::vector<weft_counter> counters() const {
         return wrap::list(weft_worker_counters, get());
@@ -472,8 +472,10 @@ class Listener : public wrap::Owner<weft_listener, weft_listener_destroy> {
 public:
     Listener() = default;
     /// `place` is "HOST:PORT". The default secret is WEFT_SECRET.
-    Listener(const Worker& worker, const std::string& place, const char* secret = nullptr) {
-        auto params = wrap::sized<weft_listener_params>();
+    /// `flags`: WEFT_LISTENER_AGGREGATOR.
+    Listener(const Worker& worker, const std::string& place, const char* secret = nullptr,
+             std::uint32_t flags = 0) {
+        auto params = wrap::sized<weft_listener_params>(flags);
         params.secret = secret;
         create(weft_listener_create, worker.get(), place.c_str(), &params);
     }
@@ -556,7 +558,7 @@ public:
             weft_get_batch(get(), segments, count, sizeof(*segments), options.get()));
     }
     /// `result` may be null.
-    [[nodiscard]] bool atomic(weft_atomic_op op, weft_atomic_type type, std::uint64_t operand,
+    [[nodiscard]] bool atomic(weft_atomic_op op, weft_datatype type, std::uint64_t operand,
                               std::uint64_t compare, void* result, weft_key key,
                               std::uint64_t offset = 0, const Options& options = {}) const {
         return wrap::accepted(
@@ -564,7 +566,7 @@ public:
     }
     [[nodiscard]] bool fetch_add(std::uint64_t operand, std::uint64_t* result, weft_key key,
                                  std::uint64_t offset = 0, const Options& options = {}) const {
-        return atomic(WEFT_ATOMIC_ADD, WEFT_UINT64, operand, 0, result, key, offset, options);
+        return atomic(WEFT_ATOMIC_ADD, WEFT_TYPE_UINT64, operand, 0, result, key, offset, options);
     }
     [[nodiscard]] bool send(const void* buffer, std::size_t length, std::uint64_t tag,
                             const Options& options = {}) const {

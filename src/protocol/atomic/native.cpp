@@ -22,7 +22,7 @@ bool NativeAtomic::advance() {
         std::uint64_t changed = guess_;
         old_value_ =
             apply_in_general(reinterpret_cast<std::byte*>(&changed) + offset_ % 8, atomic_);
-        step = {WEFT_ATOMIC_COMPARE_SWAP, WEFT_UINT64, changed, guess_};
+        step = {WEFT_ATOMIC_COMPARE_SWAP, WEFT_TYPE_UINT64, changed, guess_};
     }
     Status started;
     if (const Inside inside(region_->gate); inside) {

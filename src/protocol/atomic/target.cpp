@@ -15,8 +15,7 @@ bool AtomicTarget::request_arrived(Connection& connection, Bytes header, Bytes /
     atomic_wire::Request request{};
     const bool whole = read_exactly(header, request);
     const Atomic atomic{static_cast<weft_atomic_op>(request.op),
-                        static_cast<weft_atomic_type>(request.type), request.operand,
-                        request.compare};
+                        static_cast<weft_datatype>(request.type), request.operand, request.compare};
     if (!whole || !is_well_formed(atomic) || peer.unanswered == atomic_wire::window) {
         return connection.reject("atomic");
     }

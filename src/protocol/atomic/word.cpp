@@ -48,16 +48,15 @@ std::uint64_t apply_as(std::byte* word, const Atomic& atomic) {
 
 std::uint64_t apply_in_general(std::byte* word, const Atomic& atomic) {
     switch (atomic.type) {
-    case WEFT_INT64:
+    case WEFT_TYPE_INT64:
         return apply_as<std::int64_t>(word, atomic);
-    case WEFT_UINT32:
+    case WEFT_TYPE_UINT32:
         return apply_as<std::uint32_t>(word, atomic);
-    case WEFT_INT32:
+    case WEFT_TYPE_INT32:
         return apply_as<std::int32_t>(word, atomic);
-    case WEFT_UINT64:
-        break;
+    default:
+        return apply_as<std::uint64_t>(word, atomic);
     }
-    return apply_as<std::uint64_t>(word, atomic);
 }
 
 Status atomic_refusal(const RegionBounds& bounds, weft_key key, std::uint64_t location,

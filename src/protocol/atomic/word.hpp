@@ -21,8 +21,8 @@ inline AtomicDomain atomic_domain(MemoryInfo region, std::uint32_t flags) {
 }
 
 inline bool is_well_formed(const Atomic& atomic) {
-    return static_cast<unsigned>(atomic.op) <= WEFT_ATOMIC_MAX &&
-           static_cast<unsigned>(atomic.type) <= WEFT_INT32;
+    return static_cast<unsigned>(atomic.op) <= WEFT_ATOMIC_MAX && atomic.type >= WEFT_TYPE_INT32 &&
+           atomic.type <= WEFT_TYPE_UINT64;
 }
 
 inline bool allows_atomic(const RegionBounds& bounds, std::uint64_t location, std::size_t width,

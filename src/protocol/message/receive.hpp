@@ -21,7 +21,7 @@ namespace weft::message {
     entry.status = WEFT_OK;
     entry.length = length;
     entry.peer = source;
-    entry.message = nullptr;
+    entry.error = nullptr;
     entry.tag = label.tag;
     entry.immediate = label.immediate;
     entry.sent_length = sent_length;

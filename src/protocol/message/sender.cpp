@@ -57,7 +57,7 @@ Result<std::unique_ptr<Explanation>> Sender::explain(Peer& peer, MemoryInfo loca
     Buffer buffer;
     buffer.assign(nullptr, params.length, local);
     Question question = connection.part<Destination>().question(buffer);
-    question.in_stream = (params.flags & WEFT_EXPLAIN_STREAM) != 0;
+    question.in_stream = (params.flags & WEFT_EXPLAIN_BUSY) != 0;
     question.peer =
         params.remote_memory == WEFT_MEMORY_DEFAULT ? WEFT_MEMORY_HOST : params.remote_memory;
     // A group asks this while it meets, in a poll.

@@ -65,14 +65,6 @@ std::optional<std::string> read_flags(int argc, const char* const* argv) {
     return place;
 }
 
-class AggregatorListener : public Listener {
-public:
-    AggregatorListener(const Worker& worker, const std::string& place) {
-        const weft_listener_params params{sizeof(params), WEFT_LISTENER_AGGREGATOR, nullptr};
-        create(weft_listener_create, worker.get(), place.c_str(), &params);
-    }
-};
-
 /// Takes one of the signals, which every thread must block, and then wakes the worker. A handler
 /// could not call Weft.
 class StopWatcher {
@@ -107,7 +99,7 @@ void serve(const std::string& place) {
 
     const Context context;
     const Worker worker(context);
-    const AggregatorListener listener(worker, place);
+    const Listener listener(worker, place, nullptr, WEFT_LISTENER_AGGREGATOR);
     const StopWatcher watcher(signals, worker);
 
     const std::string host = place.substr(0, place.rfind(':'));

@@ -65,7 +65,7 @@ std::vector<Finding> examine_machine(const Context& context) {
                  one.transport + std::string(*one.device == '\0' ? "" : "/") + one.device,
                  one.missing});
         } else if (!has_flag(one, WEFT_TRANSPORT_ADAPTER)) {
-            reaches_gpus = reaches_gpus || (one.local_memory & 1U << WEFT_MEMORY_CUDA) != 0;
+            reaches_gpus = reaches_gpus || (one.local_kinds & 1U << WEFT_MEMORY_CUDA) != 0;
         }
     }
     if (const std::size_t gpus = context.gpus().size(); gpus > 0 && !reaches_gpus) {

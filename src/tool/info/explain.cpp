@@ -55,7 +55,7 @@ void serve(const Question& question, const Channel& channel) {
 
 Explanation ask(const Ep& ep, const Question& question, const void* buffer, weft_key key) {
     weft_explain_params params{};
-    params.flags = question.in_stream ? std::uint32_t{WEFT_EXPLAIN_STREAM} : 0;
+    params.flags = question.in_stream ? std::uint32_t{WEFT_EXPLAIN_BUSY} : 0;
     params.op = question.op;
     params.length = question.size;
     params.buffer = buffer;

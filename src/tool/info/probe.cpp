@@ -94,9 +94,9 @@ std::vector<Probe> plan_probes(const Context& context) {
             continue;
         }
         Probe probe{one.transport, one.device, lists(one.operations, ',', "put")};
-        const bool reaches_gpus = has(one.remote_memory, WEFT_MEMORY_CUDA);
+        const bool reaches_gpus = has(one.remote_kinds, WEFT_MEMORY_CUDA);
         const bool is_for_gpus = reaches_gpus && (one.flags & WEFT_TRANSPORT_ADAPTER) == 0;
-        if (probe.puts && !has(one.remote_memory, WEFT_MEMORY_HOST)) {
+        if (probe.puts && !has(one.remote_kinds, WEFT_MEMORY_HOST)) {
             probe.remote = WEFT_MEMORY_SHARED;
         }
         if (!is_for_gpus) {

@@ -64,7 +64,7 @@ void print_timings(const Contender& contender, const std::string& path) {
                         {"device", contender.device.c_str()},
                         {"size", trial.size},
                         {"lone_us", trial.by_pace[alone].typical_us()},
-                        {"stream_us", trial.by_pace[in_a_stream].typical_us()},
+                        {"interval_us", trial.by_pace[in_a_stream].typical_us()},
                         {"samples", std::uint64_t{trial.by_pace[alone].samples_us.size()}},
                         {"file", path.c_str()}});
         }

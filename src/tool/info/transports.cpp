@@ -80,8 +80,8 @@ void print_as_json(const weft_transport_info& transport, const HardwareCounters&
                 {"summary", transport.summary},
                 {"detail", transport.detail},
                 {"operations", operations(transport)},
-                {"local_memory", memory_kinds(transport.local_memory)},
-                {"remote_memory", memory_kinds(transport.remote_memory)},
+                {"local_memory", memory_kinds(transport.local_kinds)},
+                {"remote_memory", memory_kinds(transport.remote_kinds)},
                 {"latency_us", transport.latency_us},
                 {"bandwidth_gb_s", transport.bandwidth_gb_s},
                 {"hardware_counters", by_name}});
@@ -100,11 +100,11 @@ void add_rows(const weft_transport_info& transport, const HardwareCounters& coun
                     text_of(transport.summary)});
     add_line("device: ", text_of(transport.detail));
     add_line("does: ", listed(operations(transport)));
-    if (transport.local_memory == transport.remote_memory) {
-        add_line("memory: ", listed(memory_kinds(transport.local_memory)));
+    if (transport.local_kinds == transport.remote_kinds) {
+        add_line("memory: ", listed(memory_kinds(transport.local_kinds)));
     } else {
-        add_line("local memory: ", listed(memory_kinds(transport.local_memory)));
-        add_line("remote memory: ", listed(memory_kinds(transport.remote_memory)));
+        add_line("local memory: ", listed(memory_kinds(transport.local_kinds)));
+        add_line("remote memory: ", listed(memory_kinds(transport.remote_kinds)));
     }
     // An adapter has dozens, most of them for errors that never happen.
     Words counted;

@@ -21,7 +21,7 @@ public:
         }
         const Buffer& results = rank.buffers(local_side).source;
         const Options options = rank.options(results);
-        const weft_atomic_type type = trial_.layout.size() == 4 ? WEFT_UINT32 : WEFT_UINT64;
+        const weft_datatype type = trial_.layout.size() == 4 ? WEFT_TYPE_UINT32 : WEFT_TYPE_UINT64;
         const weft_key key = rank.key(remote_side);
         std::byte* result = results.data() + Layout::margin;
         stream(rank, trial_.layout, 1, iterations, [&](std::uint64_t offset) {

@@ -124,7 +124,7 @@ private:
         const std::uint64_t size = trial_.layout.size();
         rank_.wait_until([&] {
             return size == 0
-                       ? rank_.ep().atomic(WEFT_ATOMIC_SWAP, WEFT_UINT64, round, 0, nullptr,
+                       ? rank_.ep().atomic(WEFT_ATOMIC_SWAP, WEFT_TYPE_UINT64, round, 0, nullptr,
                                            answer_key_, 0, Options().silent())
                        : rank_.ep().put(source.data() + Layout::margin, size, rank_.key(local_side),
                                         Layout::margin,

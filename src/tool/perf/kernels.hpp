@@ -2,7 +2,7 @@
 // A kernel that meets a failure ends its channel with it.
 #pragma once
 
-#include <weft/channel.h>
+#include <weft/weft.h>
 
 #include <cstdint>
 

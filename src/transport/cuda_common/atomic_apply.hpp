@@ -42,12 +42,12 @@ WEFT_DEVICE Unsigned apply_sized(Unsigned* word, const AtomicStep& step, bool is
 
 /// Returns the old value, zero-extended.
 WEFT_DEVICE inline uint64_t apply_step(void* word, const AtomicStep& step) {
-    if (step.type == WEFT_UINT32 || step.type == WEFT_INT32) {
+    if (step.type == WEFT_TYPE_UINT32 || step.type == WEFT_TYPE_INT32) {
         return apply_sized<unsigned, int>(static_cast<unsigned*>(word), step,
-                                          step.type == WEFT_INT32);
+                                          step.type == WEFT_TYPE_INT32);
     }
     return apply_sized<unsigned long long, long long>(static_cast<unsigned long long*>(word), step,
-                                                      step.type == WEFT_INT64);
+                                                      step.type == WEFT_TYPE_INT64);
 }
 
 } // namespace cuda

@@ -19,7 +19,7 @@ struct alignas(32) AtomicStep {
     uint64_t value; ///< The operand; the kernel replaces it by the word's old value.
     uint64_t compare;
     weft_atomic_op op;
-    weft_atomic_type type;
+    weft_datatype type;
 };
 
 } // namespace cuda

@@ -230,7 +230,8 @@ bool run_atomic_kernel(CUdeviceptr list, unsigned count, CUcontext context) {
         return false;
     }
     for (AtomicStep& step : std::span(steps, count)) {
-        const std::size_t width = step.type == WEFT_UINT32 || step.type == WEFT_INT32 ? 4 : 8;
+        const std::size_t width =
+            step.type == WEFT_TYPE_UINT32 || step.type == WEFT_TYPE_INT32 ? 4 : 8;
         unsigned char* word = resolve(step.word, width, context, Access::kernel);
         if (word == nullptr || step.word % width != 0) {
             return false;

@@ -110,7 +110,7 @@ weft_status weft_am_send(weft_ep* ep, uint32_t id, const void* header, size_t he
 }
 
 // The operand stands in for the length, so a "lost" one is 0.
-weft_status weft_atomic(weft_ep* ep, weft_atomic_op op, weft_atomic_type type, uint64_t operand,
+weft_status weft_atomic(weft_ep* ep, weft_atomic_op op, weft_datatype type, uint64_t operand,
                         uint64_t compare, void* result, weft_key key, uint64_t offset,
                         const weft_op_params* params) {
     static auto* const call = original<decltype(weft_atomic)>("weft_atomic");

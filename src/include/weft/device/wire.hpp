@@ -2,7 +2,7 @@
 // WEFT_DEVICE_VERSION. Include <weft/device.cuh>.
 #pragma once
 
-#include <weft/channel.h>
+#include <weft/weft.h>
 
 #include <cstdint>
 

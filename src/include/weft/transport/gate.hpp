@@ -3,10 +3,9 @@
 // Deregistration must wait for accesses in flight, but never for an idle worker to poll. So every
 // access passes a gate. The memory's owner closes it; after that the accesses are over when
 //  - the gate's words, which may lie in a page shared with the owner, show nobody inside and
-//  nothing
-//    launched (the owner can see this even while the accessing process is stopped), or
+//    nothing launched (the owner can see this even while the accessing process is stopped), or
 //  - `drained()` says so, which any thread of the accessing process can ask while the worker
-//  sleeps.
+//    sleeps.
 #pragma once
 
 #include <weft/transport/status.hpp>

@@ -91,12 +91,12 @@ struct Copy {
 /// One atomic operation on an aligned word. A 32-bit one uses the low halves.
 struct Atomic {
     weft_atomic_op op = WEFT_ATOMIC_ADD;
-    weft_atomic_type type = WEFT_UINT64;
+    weft_datatype type = WEFT_TYPE_UINT64;
     std::uint64_t operand = 0;
     std::uint64_t compare = 0;
 
     [[nodiscard]] std::size_t width() const {
-        return type == WEFT_UINT32 || type == WEFT_INT32 ? 4 : 8;
+        return type == WEFT_TYPE_UINT32 || type == WEFT_TYPE_INT32 ? 4 : 8;
     }
 };
 
