@@ -20,5 +20,4 @@ AS_IF([test "$enable_werror" = yes], [WARNING_FLAGS="$WARNING_FLAGS -Werror"])
 AC_SUBST([WARNING_FLAGS])
 
 AC_SEARCH_LIBS([dlopen], [dl])
-WEFT_RELOCATION
 ])
