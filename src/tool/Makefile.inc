@@ -8,10 +8,10 @@ include src/tool/info/Makefile.inc
 include src/tool/perf/Makefile.inc
 
 # They find libweft from where they lie, so the prefix may be moved.
-TOOL_LDFLAGS = $(AM_LDFLAGS) -Wl,-rpath,'$$ORIGIN/$(BINDIR_TO_LIBDIR)'
-weft_aggregator_LDFLAGS = $(TOOL_LDFLAGS)
-weft_info_LDFLAGS = $(TOOL_LDFLAGS)
-weft_perf_LDFLAGS = $(TOOL_LDFLAGS)
+TOOL_LINK_FLAGS = $(AM_LDFLAGS) -Wl,-rpath,'$$ORIGIN/$(BINDIR_TO_LIBDIR)'
+weft_aggregator_LDFLAGS = $(TOOL_LINK_FLAGS)
+weft_info_LDFLAGS = $(TOOL_LINK_FLAGS)
+weft_perf_LDFLAGS = $(TOOL_LINK_FLAGS)
 endif
 
 # It needs neither of the libraries that the others do.

@@ -6,7 +6,6 @@ EXTRA_DIST += %D%/common.sh %D%/compile-together %D%/ignored.txt %D%/leak_check.
 	%D%/planted.cpp %D%/suites.sh
 
 if HAVE_ASAN
-# With these two, make can build another kind of instrumentation into another folder.
 asan = asan
 asan_checks = -fsanitize=address,undefined -fno-sanitize=function,vptr -fno-sanitize-recover=all \
 	-fsanitize-address-outline-instrumentation -fsanitize-ignorelist=$(asan_ignored) \
@@ -96,8 +95,6 @@ $(asan_programs): $(asan)/objects/leak_check.o test/libsupport.la test/libgpu.la
 	$(AM_V_CXXLD)$(asan_link) -Wl,--wrap=_exit test/.libs/libsupport.a test/.libs/libgpu.a \
 		test/.libs/libharness.a $(asan_library) $(asan_more) $(HWLOC_LIBS) $(CHECK_LIBS) $(LIBS)
 
-.PHONY: asan-build
-asan-build: $(asan_programs) $(asan_plugins)
 check_DATA += $(asan_programs) $(asan_plugins)
 
 mostlyclean-local:

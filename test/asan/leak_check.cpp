@@ -2,6 +2,7 @@
 // linked with --wrap=_exit, so it comes here.
 #include <sanitizer/lsan_interface.h>
 
+// NOLINTBEGIN(bugprone-reserved-identifier): the linker chose the names.
 extern "C" [[noreturn]] void __real__exit(int status);
 
 extern "C" [[noreturn]] void __wrap__exit(int status) {
@@ -10,3 +11,4 @@ extern "C" [[noreturn]] void __wrap__exit(int status) {
     }
     __real__exit(status);
 }
+// NOLINTEND(bugprone-reserved-identifier)

@@ -61,13 +61,8 @@ std::vector<std::string> seeds() {
     address.ipv4_count = address.ipv6_count = 1;
     address = worker_address(address, 3);
     const std::string packed(reinterpret_cast<const char*>(&address), sizeof address);
-    return {'\0' + packed, '\1' + packed,
-            "\2"
-            "192.0.2.7, [2001:db8::7]:7001, :7001",
-            "\3"
-            "node7:7000",
-            "\3"
-            "[2001:db8::7]:7000"};
+    return {'\0' + packed, '\1' + packed, "\002192.0.2.7, [2001:db8::7]:7001, :7001",
+            "\003node7:7000", "\003[2001:db8::7]:7000"};
 }
 
 const bool added = add_target(

@@ -34,7 +34,8 @@ public:
         for (const ScriptedPeer& peer : peers_) {
             members.push_back(peer.address);
         }
-        members.insert(members.begin() + input_.below(members.size() + 1),
+        members.insert(members.begin() +
+                           static_cast<std::ptrdiff_t>(input_.below(members.size() + 1)),
                        stage_.insides().address());
         weft_group* group = nullptr;
         CHECK_OK(weft_group_create(stage_.worker, members.data(), members.size(), sizeof members[0],

@@ -14,6 +14,7 @@
 #include <random>
 
 /// A peer may announce a message of any length, and Weft must cope with being refused that much.
+// NOLINTNEXTLINE(bugprone-reserved-identifier): the runtime chose the name.
 extern "C" const char* __asan_default_options() {
     return "allocator_may_return_null=1:max_allocation_size_mb=128:quarantine_size_mb=32";
 }

@@ -124,9 +124,9 @@ ScriptedPeer::ScriptedPeer(Stage& stage, Input& input)
     const std::vector<TransportSlot>& slots = stage.insides().engine().transports.slots();
     const bool lends = !input.one_in(3);
     std::vector<Lane> lanes(slots.size());
-    for (std::uint16_t slot = 0; slot < slots.size(); ++slot) {
+    for (std::size_t slot = 0; slot < slots.size(); ++slot) {
         Lane& lane = lanes[slot];
-        lane.peer_slot = slot;
+        lane.peer_slot = static_cast<std::uint16_t>(slot);
         if (slots[slot].transport == "tcp") {
             lane.endpoint = std::make_unique<MessageLane>(*this);
             lane.operations = lane.peer_operations = can_message | (bulk_ ? can_bulk : 0);

@@ -196,7 +196,7 @@ private:
             for (const Descriptor& file : page.descriptors) {
                 // It fails for a short file, and the gate stays closed.
                 (void)pwrite(file.get(), &asked.key, sizeof asked.key,
-                             terms.lease * wire::lease_stride);
+                             static_cast<off_t>(terms.lease * wire::lease_stride));
             }
             frame.parcel.put_parcel(std::move(page));
         }
