@@ -15,7 +15,7 @@ struct Case {
     std::uint64_t compare;
     std::uint64_t after;
 
-    [[nodiscard]] std::size_t width() const { return type >= WEFT_TYPE_UINT32 ? 4 : 8; }
+    [[nodiscard]] std::size_t width() const { return weft_datatype_size(type); }
 };
 
 constexpr std::uint64_t ones = ~std::uint64_t{0};

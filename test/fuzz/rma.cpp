@@ -156,7 +156,8 @@ private:
                        region.allows(WEFT_REGION_READ, get.key, get.offset, get.length)) {
                 readable_[get.transfer] += get.length;
             } else if (atomic_wire::Request asked{}; packet.is(atomic_request, asked)) {
-                const std::uint64_t width = asked.type <= WEFT_TYPE_INT64 ? 8 : 4;
+                const std::uint64_t width =
+                    weft_datatype_size(static_cast<weft_datatype>(asked.type));
                 const std::uint32_t rights =
                     WEFT_REGION_WRITE | (asked.fetches != 0 ? WEFT_REGION_READ : 0);
                 if (asked.offset % width == 0 &&
