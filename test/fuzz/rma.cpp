@@ -160,7 +160,7 @@ private:
                     weft_datatype_size(static_cast<weft_datatype>(asked.type));
                 const std::uint32_t rights =
                     WEFT_REGION_WRITE | (asked.fetches != 0 ? WEFT_REGION_READ : 0);
-                if (asked.offset % width == 0 &&
+                if (width >= 4 && asked.offset % width == 0 &&
                     region.allows(rights, asked.key, asked.offset, width)) {
                     region.may_write(asked.key, asked.offset, width);
                     if (asked.fetches != 0) {

@@ -143,9 +143,9 @@ WEFT_TEST_WITHIN(a_flood_of_long_messages_stays_within_the_budget, flood_seconds
 
 WEFT_TEST_WITHIN(a_flood_of_tiny_messages_stays_within_the_limit, flood_seconds) {
     need_messages();
-    constexpr std::uint64_t limit = 5'000;
+    constexpr std::uint64_t limit = 5'000; // With its grace, less than a brief flood too.
     run_ranks(3, {.settings = {{"UNEXPECTED_LIMIT", show(limit)}}}, [&](Rank& rank) {
-        flood_beside_a_conversation(rank, 8, 150'000, [&](const Flood& flood) {
+        flood_beside_a_conversation(rank, 8, repeats(150'000), [&](const Flood& flood) {
             const std::size_t before = resident_bytes();
             rank.send(0, true);
             rank.poll_until([&] { return !rank.logged("WEFT_UNEXPECTED_LIMIT").empty(); },
