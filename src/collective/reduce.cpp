@@ -15,6 +15,7 @@ struct Loop {
 
     template <typename Combine>
     [[gnu::always_inline]] void operator()(Combine /*how*/) const {
+        // NOLINTNEXTLINE(readability-redundant-typename): Clang 14 needs it.
         using Stored = typename Combine::Stored;
         auto* to = static_cast<Stored*>(reduction.to);
         const auto* left = static_cast<const Stored*>(reduction.left);
