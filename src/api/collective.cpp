@@ -71,7 +71,8 @@ Status read_aggregators(const weft_group_params& params, const Settings& setting
     Options options;
     WEFT_TRY(
         options.read(params, WEFT_SILENT | WEFT_AFTER_STREAM | WEFT_AFTER_EVENT, worker, group.cq));
-    return in_turn(worker, [&] { return group.post(order, options.params(), options.cq()); });
+    return accepting(worker, options.cq(),
+                     [&] { return group.post(order, options.params(), options.cq()); });
 }
 
 weft_status post_order(const char* call, weft_group* group, const Order& order,
@@ -136,7 +137,7 @@ weft_status weft_group_destroy(weft_group* handle) {
     return enter(__func__, [&]() -> Status {
         WEFT_TRY(check(handle));
         auto& group = *static_cast<Group*>(handle);
-        return in_turn(group.workshop.worker, [&] {
+        return changing(group.workshop.worker, [&] {
             group.destroy();
             return Status();
         });

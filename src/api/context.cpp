@@ -47,6 +47,7 @@ weft_status weft_context_destroy(weft_context* context) {
     return enter(__func__, [&]() -> Status {
         WEFT_TRY(check(context));
         WEFT_TRY(static_cast<Context*>(context)->check_unused());
+        static_cast<Context*>(context)->close();
         delete static_cast<Context*>(context);
         return {};
     });

@@ -1,6 +1,7 @@
 #include "api/entry.hpp"
 
 #include "base/text.hpp"
+#include "core/breakdown.hpp"
 
 #include "config.h"
 
@@ -53,6 +54,8 @@ weft_status keep_error(const char* call, const Status& status) noexcept {
 weft_status keep_exception(const char* call) noexcept {
     try {
         throw;
+    } catch (const Breakdown& breakdown) {
+        return keep(call, WEFT_ERR_BROKEN, breakdown.what());
     } catch (const std::bad_alloc&) {
         return keep(call, WEFT_ERR_NO_MEMORY, "out of memory");
     } catch (const std::length_error& error) {
@@ -126,7 +129,7 @@ const char* weft_status_string(weft_status status) {
         "peer lost",      "protocol error",    "device error",
         "system error",   "canceled",          "handle inherited across fork",
         "internal error", "message truncated", "not found",
-        "timed out",      "members disagree",
+        "timed out",      "members disagree",  "worker broken down",
     };
     const auto index = static_cast<std::size_t>(-static_cast<long>(status));
     return index < texts.size() ? texts[index] : "unknown status";

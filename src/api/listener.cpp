@@ -117,7 +117,8 @@ weft_status weft_worker_connect(weft_worker* handle, const char* place,
         WEFT_TRY(read_params(given, WEFT_CONNECT_WAIT, params));
         const Result<CompletionQueue*> cq = choose_cq(params.cq, worker, worker.own_cq());
         WEFT_TRY(cq.status());
-        return in_turn(worker, [&] { return begin_connecting(worker, place, params, **cq); });
+        return accepting(worker, **cq,
+                         [&] { return begin_connecting(worker, place, params, **cq); });
     });
 }
 

@@ -99,37 +99,35 @@ weft_status weft_recv_list(weft_worker* handle, const weft_piece* pieces, size_t
 }
 
 weft_status weft_cancel(weft_worker* handle, void* context) {
-    return post(__func__, handle, nullptr, 0, [&](Worker& worker, const Options& /*options*/) {
-        return worker.messages().receiver.cancel(context);
-    });
+    return change(__func__, handle,
+                  [&](Worker& worker) { return worker.messages().receiver.cancel(context); });
 }
 
 int weft_peek(weft_worker* handle, weft_peer_id source, uint64_t tag, uint64_t mask,
               const weft_peek_params* given, weft_message_info* info, size_t info_size) {
     bool found = false;
-    const weft_status status = post(
-        __func__, handle, nullptr, 0, [&](Worker& worker, const Options& /*options*/) -> Status {
-            weft_peek_params params{};
-            WEFT_TRY(read_params(given, WEFT_PEEK_CLAIM, params));
-            WEFT_TRY(check_space(params.tag_space));
-            const bool claim = (params.flags & WEFT_PEEK_CLAIM) != 0;
-            const std::size_t wanted = info != nullptr || claim ? 1 : 0;
-            WEFT_TRY(check_array(info, wanted, info_size, sizeof *info));
+    const weft_status status = change(__func__, handle, [&](Worker& worker) -> Status {
+        weft_peek_params params{};
+        WEFT_TRY(read_params(given, WEFT_PEEK_CLAIM, params));
+        WEFT_TRY(check_space(params.tag_space));
+        const bool claim = (params.flags & WEFT_PEEK_CLAIM) != 0;
+        const std::size_t wanted = info != nullptr || claim ? 1 : 0;
+        WEFT_TRY(check_array(info, wanted, info_size, sizeof *info));
 
-            message::Receiver& receiver = worker.messages().receiver;
-            const Pattern pattern{source, tag, mask};
-            weft_message_info described{};
+        message::Receiver& receiver = worker.messages().receiver;
+        const Pattern pattern{source, tag, mask};
+        weft_message_info described{};
+        found = receiver.peek(params.tag_space, pattern, claim, described);
+        if (!found && !worker.engine().in_handler) {
+            worker.progress();
             found = receiver.peek(params.tag_space, pattern, claim, described);
-            if (!found && !worker.engine().in_handler) {
-                worker.progress();
-                found = receiver.peek(params.tag_space, pattern, claim, described);
-            }
-            if (!found) {
-                return source == WEFT_ANY_PEER ? Status() : receiver.watch(source);
-            }
-            std::size_t count = 0;
-            return list<weft_message_info>({&described, 1}, info, wanted, info_size, count);
-        });
+        }
+        if (!found) {
+            return source == WEFT_ANY_PEER ? Status() : receiver.watch(source);
+        }
+        std::size_t count = 0;
+        return list<weft_message_info>({&described, 1}, info, wanted, info_size, count);
+    });
     return status == WEFT_OK ? static_cast<int>(found) : status;
 }
 
@@ -145,22 +143,20 @@ weft_status weft_recv_claimed_list(weft_worker* worker, weft_claim claim, const 
 }
 
 weft_status weft_discard(weft_worker* handle, weft_claim claim) {
-    return post(__func__, handle, nullptr, 0, [&](Worker& worker, const Options& /*options*/) {
-        return worker.messages().receiver.discard(claim);
-    });
+    return change(__func__, handle,
+                  [&](Worker& worker) { return worker.messages().receiver.discard(claim); });
 }
 
 weft_status weft_am_set_handler(weft_worker* handle, uint32_t id, weft_am_handler handler,
                                 void* argument, const weft_am_params* given) {
-    return post(__func__, handle, nullptr, 0,
-                [&](Worker& worker, const Options& /*options*/) -> Status {
-                    weft_am_params params{};
-                    WEFT_TRY(read_params(given, WEFT_AM_CLAIM, params));
-                    WEFT_TRY(check_handler_id(id));
-                    worker.messages().receiver.active().set_handler(
-                        id, {handler, argument, (params.flags & WEFT_AM_CLAIM) != 0});
-                    return {};
-                });
+    return change(__func__, handle, [&](Worker& worker) -> Status {
+        weft_am_params params{};
+        WEFT_TRY(read_params(given, WEFT_AM_CLAIM, params));
+        WEFT_TRY(check_handler_id(id));
+        worker.messages().receiver.active().set_handler(
+            id, {handler, argument, (params.flags & WEFT_AM_CLAIM) != 0});
+        return {};
+    });
 }
 
 weft_status weft_am_send(weft_ep* ep, uint32_t id, const void* header, size_t header_length,

@@ -11,11 +11,40 @@ namespace weft::api {
 template <typename Body>
 [[gnu::always_inline]] inline Status in_turn(const Worker& worker, const Body& body,
                                              bool polls = false) {
-    if (Sharing* sharing = worker.sharing()) [[unlikely]] {
-        const Sharing::Turn turn(*sharing, polls);
+    if (!worker.is_plain()) [[unlikely]] {
+        if (worker.sharing() == nullptr) {
+            worker.check_sound();
+        }
+        const Sharing::Turn turn(*worker.sharing(), polls);
+        worker.check_sound();
         return body();
     }
     return body();
+}
+
+/// The same for a call that an exception would leave half done.
+template <typename Body>
+Status changing(Worker& worker, const Body& body) {
+    return in_turn(worker, [&]() -> Status { return worker.or_break_down(body); });
+}
+
+/// The same for a call that may accept an operation, whose entry would come to `cq`. Until it has
+/// reserved that entry, an exception leaves nothing that anybody waits for.
+template <typename Body>
+[[gnu::always_inline]] inline Status accepting(Worker& worker, const CompletionQueue& cq,
+                                               const Body& body) {
+    return in_turn(
+        worker, [&]() __attribute__((always_inline))->Status {
+            const std::size_t promised = cq.promised();
+            try {
+                return body();
+            } catch (...) {
+                if (cq.promised() != promised) {
+                    worker.break_down();
+                }
+                throw;
+            }
+        });
 }
 
 Status refuse_in_handler();
@@ -77,8 +106,8 @@ template <typename Body>
             auto& endpoint = *static_cast<PeerHandle*>(ep);
             Options options;
             WEFT_TRY(options.read(params, known_flags, endpoint.worker, endpoint.cq));
-            return in_turn(
-                endpoint.worker, [&]() __attribute__((always_inline))->Status {
+            return accepting(
+                endpoint.worker, options.cq(), [&]() __attribute__((always_inline))->Status {
                     return body(endpoint, options);
                 });
         });
@@ -95,11 +124,21 @@ template <typename Body>
             auto& worker = *static_cast<Worker*>(handle);
             Options options;
             WEFT_TRY(options.read(params, known_flags, worker, worker.own_cq()));
-            return in_turn(
-                worker, [&]() __attribute__((always_inline))->Status {
+            return accepting(
+                worker, options.cq(), [&]() __attribute__((always_inline))->Status {
                     return body(worker, options);
                 });
         });
+}
+
+/// Runs `body(Worker&)` for a call that has no entry, and changes a worker's operations.
+template <typename Body>
+weft_status change(const char* call, weft_worker* handle, const Body& body) {
+    return enter(call, [&]() -> Status {
+        WEFT_TRY(check(handle));
+        auto& worker = *static_cast<Worker*>(handle);
+        return changing(worker, [&] { return body(worker); });
+    });
 }
 
 /// The queue that `given` names, which must be the worker's; or else `otherwise`.

@@ -66,9 +66,8 @@ weft_status weft_put(weft_ep* ep, const void* buffer, size_t length, weft_key ke
                      const weft_op_params* params) {
     if (ep != nullptr && ep->stamp.is_live(HandleType::ep)) [[likely]] {
         const auto& endpoint = *static_cast<PeerHandle*>(ep);
-        PutStream* stream = endpoint.worker.sharing() == nullptr
-                                ? endpoint.worker.rma().open_put_stream()
-                                : nullptr;
+        PutStream* stream =
+            endpoint.worker.is_plain() ? endpoint.worker.rma().open_put_stream() : nullptr;
         if (stream != nullptr &&
             stream->admits(endpoint.peer, endpoint.cq,
                            {const_cast<void*>(buffer), key, offset, length}, params)) {

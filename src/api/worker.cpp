@@ -87,10 +87,11 @@ weft_status weft_worker_destroy(weft_worker* handle) {
                      [](Worker& worker) { return worker.context().destroy_worker(worker); });
 }
 
-weft_status weft_worker_address(weft_worker* handle, void* address, size_t* length) {
-    return on_worker(__func__, handle, [&](const Worker& worker) -> Status {
+weft_status weft_worker_address(const weft_worker* handle, void* address, size_t* length) {
+    return enter(__func__, [&]() -> Status {
+        WEFT_TRY(check(handle));
         WEFT_TRY(require(length, "length"));
-        const PackedAddress own = worker.address();
+        const PackedAddress own = static_cast<const Worker*>(handle)->address();
         if (const std::size_t room = std::exchange(*length, sizeof own); room < sizeof own) {
             return invalid("the address needs ", sizeof own, " bytes, and there is room for ",
                            room);
@@ -133,10 +134,11 @@ int weft_worker_wait(weft_worker* handle, int timeout_ms) {
     });
 }
 
-weft_status weft_worker_fd(weft_worker* handle, int* fd) {
-    return on_worker(__func__, handle, [&](const Worker& worker) -> Status {
+weft_status weft_worker_fd(const weft_worker* handle, int* fd) {
+    return enter(__func__, [&]() -> Status {
+        WEFT_TRY(check(handle));
         WEFT_TRY(require(fd, "fd"));
-        *fd = worker.fd();
+        *fd = static_cast<const Worker*>(handle)->fd();
         return {};
     });
 }
@@ -146,11 +148,10 @@ weft_status weft_worker_arm(weft_worker* handle) {
                      [](Worker& worker) { return driving(worker, [&] { return worker.arm(); }); });
 }
 
-weft_status weft_worker_wake(weft_worker* worker) {
-    return enter(__func__, [&]() -> Status {
-        WEFT_TRY(check(worker));
-        static_cast<Worker*>(worker)->wake();
-        return {};
+weft_status weft_worker_wake(weft_worker* handle) {
+    return on_worker(__func__, handle, [](Worker& worker) {
+        worker.wake();
+        return Status();
     });
 }
 
@@ -216,7 +217,7 @@ weft_status weft_ep_destroy(weft_ep* ep) {
     return enter(__func__, [&]() -> Status {
         WEFT_TRY(check(ep));
         auto& endpoint = *static_cast<PeerHandle*>(ep);
-        return in_turn(endpoint.worker, [&] {
+        return changing(endpoint.worker, [&] {
             endpoint.worker.destroy_endpoint(endpoint);
             return Status();
         });

@@ -51,17 +51,19 @@ Status Context::open() {
 }
 
 Context::~Context() {
-    workers_.clear();
-    if (service_ != nullptr) {
-        deregister_all();
-        service_.reset();
-    }
+    service_.reset(); // Its commands point to other members.
 }
 
-void Context::deregister_all() {
+void Context::close() {
+    while (!workers_.empty()) {
+        workers_.begin()->second->close();
+        workers_.erase(workers_.begin());
+    }
+    std::vector<Region*> regions;
+    spare_memory_.insist([&] { regions = regions_->all(); });
     // Only a peer that was stopped in the middle of a copy takes this long.
     constexpr std::chrono::seconds patience(2);
-    for (Region* region : regions_->all()) {
+    for (Region* region : regions) {
         deregister(
             *region, [] {}, GateWords::owner_lost);
     }
@@ -79,18 +81,25 @@ Result<Worker*> Context::create_worker(const weft_worker_params& params) {
     }
     const std::uint32_t index = next_worker_++;
     lock.unlock();
+    spare_memory_.renew();
+    // Its place is made first, since a worker that has opened must be closed.
+    decltype(workers_) place;
+    auto node = place.extract(place.emplace(nullptr, nullptr).first);
     Result<std::unique_ptr<Worker>> made = Worker::create(
         *this, {settings_, log_, transports_, *memory_, *regions_, *service_, tuning_}, index,
         params);
     WEFT_TRY(made.status());
     Worker* worker = made->get();
+    node.key() = worker;
+    node.mapped() = std::move(*made);
     lock.lock();
-    workers_.emplace(worker, std::move(*made));
+    workers_.insert(std::move(node));
     return worker;
 }
 
 Status Context::destroy_worker(Worker& worker) {
     WEFT_TRY(worker.check_unused());
+    worker.close();
     std::unique_lock lock(mutex_);
     const auto last_owner = workers_.extract(&worker);
     lock.unlock();
@@ -102,6 +111,7 @@ Status Context::check_unused() {
     {
         // Not held while a worker's lock is taken, since its handlers may create workers.
         const std::lock_guard lock(mutex_);
+        spare_memory_.insist([&] { all.reserve(workers_.size()); });
         for (const auto& entry : workers_) {
             all.push_back(entry.second.get());
         }
@@ -112,22 +122,23 @@ Status Context::check_unused() {
     return {};
 }
 
-void Context::deregister(Region& region, std::function<void()> done, std::uint64_t why) {
-    RegionTable::Withdrawn withdrawn = regions_->withdraw(region);
+void Context::deregister(Region& region, const std::function<void()>& done, std::uint64_t why) {
+    const RegionTable::Withdrawn withdrawn = regions_->withdraw(region);
     if (!withdrawn.was_reached && withdrawn.region->try_release()) {
         done();
         return;
     }
-    {
-        const std::lock_guard lock(retiring_mutex_);
-        ++retiring_;
-    }
-    service_->retire(std::move(withdrawn.region), why, [this, done = std::move(done)] {
-        done();
-        const std::lock_guard lock(retiring_mutex_);
-        --retiring_;
-        retired_.notify_all();
+    // The handle has gone, so there is no way back.
+    const std::lock_guard lock(retiring_mutex_);
+    spare_memory_.insist([&] {
+        service_->retire(withdrawn.region, why, [this, done] {
+            done();
+            const std::lock_guard later(retiring_mutex_);
+            --retiring_;
+            retired_.notify_all();
+        });
     });
+    ++retiring_;
 }
 
 const std::vector<weft_transport_info>& Context::describe_transports() {

@@ -3,6 +3,7 @@
 
 #include "base/handle.hpp"
 #include "base/topology/topology.hpp"
+#include "core/spare_memory.hpp"
 #include "protocol/engine.hpp"
 
 #include <condition_variable>
@@ -23,11 +24,16 @@ public:
                                                    weft_log_callback log, void* log_argument);
     ~Context();
 
+    /// Closes its workers and withdraws its regions; nothing but destruction may follow. If it
+    /// throws, for lack of memory, it may be called again.
+    void close();
+
     [[nodiscard]] const Settings& settings() const { return settings_; }
     [[nodiscard]] Log& log() { return log_; }
     [[nodiscard]] Topology& topology() { return topology_; }
     [[nodiscard]] Memory& memory() { return *memory_; }
     [[nodiscard]] RegionTable& regions() { return *regions_; }
+    [[nodiscard]] SpareMemory& spare_memory() { return spare_memory_; }
     /// Null unless the settings ask for one.
     [[nodiscard]] StatsFile* stats_file() const { return stats_file_.get(); }
 
@@ -37,7 +43,7 @@ public:
     Status check_unused();
 
     /// Calls `done`, on this thread or the service thread, when the memory may be freed.
-    void deregister(Region& region, std::function<void()> done,
+    void deregister(Region& region, const std::function<void()>& done,
                     std::uint64_t why = GateWords::withdrawn);
 
     [[nodiscard]] const Transports& transports() const { return transports_; }
@@ -48,9 +54,9 @@ public:
 private:
     Context(Settings settings, weft_log_callback log, void* log_argument);
     Status open();
-    void deregister_all();
     weft_transport_info describe(const TransportSlot& slot);
 
+    SpareMemory spare_memory_;
     Settings settings_;
     Log log_;
     Topology topology_;

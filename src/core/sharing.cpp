@@ -141,6 +141,7 @@ bool Sharing::wait(const CompletionQueue* cq, int timeout_ms) {
     const Instant deadline = timeout_ms < 0 ? never : start + std::chrono::milliseconds(timeout_ms);
     Waiter self(*this, cq);
     for (;;) {
+        worker_.check_sound();
         if (leader_ == nullptr) {
             leader_ = &self;
             leading_.spin_until = start + spin_time_;
@@ -271,11 +272,11 @@ void Sharing::run_background() {
     while (!stopping_) {
         if (leader_ == nullptr) {
             try {
-                rest(self, worker_.progress() > 0, never);
-            } catch (const std::exception& error) {
-                worker_.engine().log.write(WEFT_LOG_ERROR,
-                                           "the progress thread goes on after: ", error.what());
-                sleep(self, Driver::State::dozing, no_sources, Clock::now() + 100ms);
+                worker_.check_sound();
+                worker_.or_break_down([&] { rest(self, worker_.progress() > 0, never); });
+            } catch (const Breakdown&) {
+                tell_waiters();
+                return;
             }
         } else if (leading_.state == Driver::State::asleep) {
             sleep(self, Driver::State::asleep, no_sources, never);

@@ -58,8 +58,6 @@ Status Worker::open(std::uint32_t flags) {
             WEFT_TRY(sleeper_.add(iface->descriptor()));
         }
     }
-    engine_.service.attach(std::move(port));
-    attached_ = true;
     if (StatsFile* file = context_.stats_file()) {
         file->watch(engine_.counters);
     }
@@ -71,8 +69,19 @@ Status Worker::open(std::uint32_t flags) {
             Sharing::create(*this, sleeper_.fd(), spin_time_);
         WEFT_TRY(sharing.status());
         sharing_ = std::move(*sharing);
+        is_plain_ = false;
     }
-    return background ? sharing_->start_background() : Status();
+    WEFT_TRY(background ? sharing_->start_background() : Status());
+
+    // Last, since only `close` undoes it.
+    std::optional<Sharing::Turn> turn;
+    if (sharing_ != nullptr) {
+        turn.emplace(*sharing_, false);
+    }
+    check_sound();
+    engine_.service.attach(std::move(port));
+    attached_ = true;
+    return {};
 }
 
 Status Worker::check_unused() {
@@ -90,27 +99,104 @@ Status Worker::check_unused() {
     return {};
 }
 
-Worker::~Worker() {
+void Worker::check_sound() const {
+    if (!is_sound()) {
+        throw Breakdown(breakdown_);
+    }
+}
+
+void Worker::break_down() {
+    note_breakdown();
+    throw Breakdown(breakdown_);
+}
+
+/// For a catch block.
+void Worker::note_breakdown() noexcept {
+    if (!is_sound()) {
+        return;
+    }
+    context_.spare_memory().release();
+    try {
+        throw;
+    } catch (const std::bad_alloc&) {
+        breakdown_ = Breakdown::Cause::memory;
+    } catch (...) {
+        breakdown_ = Breakdown::Cause::foreign_exception;
+    }
+    if (sharing_ == nullptr) {
+        is_plain_ = false;
+    }
+    wake();
+    try {
+        // At once, since the program may be waiting for a kernel, or for something else altogether.
+        context_.spare_memory().insist([this] {
+            const Status why = Status::error(WEFT_ERR_BROKEN, Breakdown(breakdown_).what());
+            if (proxy != nullptr) {
+                proxy->abandon(why);
+            }
+            detach();
+            engine_.log.write(WEFT_LOG_ERROR, why.message());
+        });
+    } catch (...) {
+        return; // `close` tries again.
+    }
+}
+
+void Worker::detach() {
+    if (attached_) {
+        engine_.service.detach(engine_.worker_index);
+        attached_ = false;
+    }
+}
+
+void Worker::close() {
+    if (closed_) {
+        return;
+    }
+    // An exception in one step is no reason to leave out the others.
+    const auto attempt = [this](const auto& step) {
+        try {
+            step();
+        } catch (...) {
+            std::optional<Sharing::Turn> turn;
+            if (sharing_ != nullptr) {
+                turn.emplace(*sharing_, false);
+            }
+            note_breakdown();
+        }
+    };
     if (proxy != nullptr) {
-        proxy->close();
+        attempt([this] { context_.spare_memory().insist([this] { proxy->close(); }); });
     }
     if (sharing_ != nullptr) {
         sharing_->stop_background();
     }
     if (collectives != nullptr) {
-        collectives->close();
+        attempt([this] { collectives->close(); });
     }
     messages_->receiver.active().remove_all_handlers();
-    if (attached_) {
-        progress(); // Sends what is owed, such as the answer to a put that the user has seen land.
-        engine_.service.detach(engine_.worker_index);
-        settle();
-        if (StatsFile* file = context_.stats_file()) {
-            file->forget(engine_.counters);
-        }
-        if (engine_.settings["WEFT_STATS"].number != 0) {
-            write_standard_error(engine_.counters.format(engine_.worker_index));
-        }
+    if (is_sound()) {
+        // Sends what is owed, such as the answer to a put that the user has seen land.
+        attempt([this] { poll(); });
+    }
+    try {
+        context_.spare_memory().insist([this] { detach(); });
+    } catch (...) {
+        break_down(); // It stays, but is of no more use.
+    }
+    settle();
+    closed_ = true;
+    if (engine_.settings["WEFT_STATS"].number != 0) {
+        attempt([this] { write_standard_error(engine_.counters.format(engine_.worker_index)); });
+    }
+}
+
+Worker::~Worker() {
+    if (sharing_ != nullptr) {
+        sharing_->stop_background();
+    }
+    if (StatsFile* file = context_.stats_file()) {
+        file->forget(engine_.counters);
     }
     while (PeerHandle* endpoint = endpoints_.pop_front()) {
         delete endpoint;
@@ -126,23 +212,38 @@ Worker::~Worker() {
 
 /// Ends all pending work, and waits for what devices have begun. None of that depends on a peer.
 void Worker::settle() {
-    const Instant deadline = Clock::now() + 30s; // For a device that hangs.
-    read_mail();
-    connections_.for_each([](Connection& connection) {
-        connection.cut(Status::error(WEFT_ERR_CANCELED, "the worker is closing"));
-    });
-    while (Clock::now() < deadline) {
-        const bool idle = progress() == 0;
-        std::size_t holds = 0;
-        connections_.for_each([&](const Connection& connection) { holds += connection.holds(); });
-        if (idle && holds <= engine_.following) {
-            return;
+    constexpr Duration for_a_device_that_hangs = 30s;
+    // An operation that an exception has cut short never lets go of its connection.
+    constexpr Duration after_a_breakdown = 1s;
+    const Instant start = Clock::now();
+    for (bool are_cut = false;
+         Clock::now() - start < (is_sound() ? for_a_device_that_hangs : after_a_breakdown);) {
+        try {
+            if (!are_cut) {
+                read_mail();
+                connections_.for_each([](Connection& connection) {
+                    connection.cut(Status::error(WEFT_ERR_CANCELED, "the worker is closing"));
+                });
+                are_cut = true;
+            }
+            if (poll() > 0) {
+                continue;
+            }
+            std::size_t holds = 0;
+            connections_.for_each(
+                [&](const Connection& connection) { holds += connection.holds(); });
+            if (holds <= engine_.following) {
+                return;
+            }
+        } catch (...) {
+            note_breakdown();
         }
-        if (idle) {
-            std::this_thread::sleep_for(20us);
-        }
+        std::this_thread::sleep_for(20us);
     }
-    engine_.log.write(WEFT_LOG_ERROR, "a worker closes while a device still has its operations");
+    if (is_sound()) {
+        engine_.log.write(WEFT_LOG_ERROR,
+                          "a worker closes while a device still has its operations");
+    }
 }
 
 PackedAddress Worker::address() const {
@@ -185,9 +286,11 @@ void Worker::destroy_endpoint(PeerHandle& endpoint) {
 }
 
 void Worker::deregister(Region& region, const Report& report) {
+    std::function<void()> done = [&spare = context_.spare_memory(), mailbox = mailbox_, report] {
+        spare.insist([&] { mailbox->post(mail::Deregistered{report}); });
+    };
     report.cq->reserve();
-    context_.deregister(
-        region, [mailbox = mailbox_, report] { mailbox->post(mail::Deregistered{report}); });
+    or_break_down([&] { context_.deregister(region, done); });
 }
 
 unsigned Worker::read_mail() {
@@ -239,6 +342,7 @@ bool Worker::wait(const CompletionQueue* cq, int timeout_ms) {
             sleep_at = now + spin_time_;
         }
         if (now >= deadline || (woken_.load() && woken_.exchange(false))) {
+            check_sound(); // A handler's call may have broken it.
             return false;
         }
         if (now >= sleep_at && !worked) {
@@ -258,11 +362,13 @@ Duration Worker::prepare_to_sleep() {
     if (mailbox_->has_mail() || woken_.load()) {
         return Duration::zero();
     }
-    Duration allowed = engine_.copier == nullptr ? forever : engine_.copier->arm();
-    for (Iface* iface : polled_) {
-        allowed = std::min(allowed, iface->arm());
-    }
-    return allowed;
+    return or_break_down([this] {
+        Duration allowed = engine_.copier == nullptr ? forever : engine_.copier->arm();
+        for (Iface* iface : polled_) {
+            allowed = std::min(allowed, iface->arm());
+        }
+        return allowed;
+    });
 }
 
 bool Worker::arm_sources() {

@@ -307,12 +307,18 @@ void Channel::Far::leave() {
     }
 }
 
+void Channel::abandon(const Status& why) {
+    if (handle_.shared != nullptr) {
+        end(why);
+        tell_callers();
+    }
+}
+
 void Channel::close() {
     stamp.erase();
     unlink();
     if (handle_.shared != nullptr) {
-        end(Status::error(WEFT_ERR_CANCELED, "the channel is closing"));
-        tell_callers();
+        abandon(Status::error(WEFT_ERR_CANCELED, "the channel is closing"));
         handle_.shared = nullptr;
     }
     for (Far* far : {&data_, &far_signals_}) {

@@ -29,6 +29,8 @@ public:
     Status open(Peer& peer, Store& store, CompletionQueue& cq);
 
     void close();
+    /// Tells the callers at once, whatever is on its way.
+    void abandon(const Status& why);
 
     /// For a channel with a pump. Returns how much it did.
     unsigned advance();

@@ -19,6 +19,7 @@ Status retry_for(Worker& worker, Duration time, const Step& step) {
     const Instant deadline = after(Clock::now(), time);
     for (;; std::this_thread::sleep_for(100us)) {
         const Sharing::Turn turn(*worker.sharing(), false);
+        worker.check_sound();
         if (worker.engine().in_handler) {
             return Status::error(WEFT_ERR_BUSY, "a handler cannot create or destroy a channel");
         }
@@ -131,6 +132,12 @@ void Proxy::close() {
     }
 }
 
+void Proxy::abandon(const Status& why) {
+    for (const auto& channel : channels_) {
+        channel->abandon(why);
+    }
+}
+
 void Proxy::run(const std::string& bus_id) {
     if (!bus_id.empty()) {
         worker_.context().topology().bind_thread_near(bus_id);
@@ -141,23 +148,27 @@ void Proxy::run(const std::string& bus_id) {
     Instant last_work = Clock::now();
     while (!stopping_.load(std::memory_order_relaxed)) {
         try {
-            if (poll() != 0) {
+            if (take_turn() != 0) {
                 last_work = Clock::now();
             } else if (const Duration idle = Clock::now() - last_work; idle >= nap_after) {
                 nap();
             } else if (idle >= yield_after) {
                 std::this_thread::yield(); // What it waits for may need this very CPU.
             }
-        } catch (const std::exception& error) {
-            engine.log.write(WEFT_LOG_ERROR, "the proxy goes on after: ", error.what());
-            std::this_thread::sleep_for(100ms);
+        } catch (const Breakdown&) {
+            return;
         }
     }
 }
 
 /// Returns how much the pumps did.
-unsigned Proxy::poll() {
+unsigned Proxy::take_turn() {
     const Sharing::Turn turn(*worker_.sharing(), true);
+    worker_.check_sound();
+    return worker_.or_break_down([this] { return poll(); });
+}
+
+unsigned Proxy::poll() {
     unsigned work = 0;
     const auto advance = [&] {
         for (Channel* channel : pumped_) {

@@ -13,7 +13,7 @@
 
 namespace weft::proxy {
 
-/// Its calls are made outside the worker's turn.
+/// Its calls are made outside the worker's turn, but for `abandon`.
 class Proxy final : public WorkerAttachment {
 public:
     static Result<Channel*> create_channel(PeerHandle& endpoint, const weft_channel_params& params);
@@ -21,6 +21,7 @@ public:
 
     explicit Proxy(Worker& worker);
     void close() override;
+    void abandon(const Status& why) override;
 
 private:
     void adopt(std::unique_ptr<Channel> channel);
@@ -28,6 +29,7 @@ private:
     void keep_gpu_free();
 
     void run(const std::string& bus_id);
+    unsigned take_turn();
     unsigned poll();
     void nap();
 

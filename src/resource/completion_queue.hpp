@@ -46,8 +46,11 @@ public:
     [[nodiscard]] bool is_full() const { return unread() >= capacity_; }
     [[nodiscard]] bool is_in_use() const { return reserved_ > 0 || endpoints > 0; }
 
+    /// The entries that are unread or still to come.
+    [[nodiscard]] std::size_t promised() const { return unread() + reserved_; }
+
     void reserve() {
-        if (unread() + reserved_ > mask_) [[unlikely]] {
+        if (promised() > mask_) [[unlikely]] {
             grow();
         }
         ++reserved_;
@@ -56,7 +59,7 @@ public:
     /// The same, unless the entries and reservations fill the queue, or the ring would have to
     /// grow.
     [[nodiscard]] bool try_reserve() {
-        if (unread() + reserved_ >= room_without_growing_) [[unlikely]] {
+        if (promised() >= room_without_growing_) [[unlikely]] {
             return false;
         }
         ++reserved_;

@@ -46,16 +46,20 @@ check_DATA += tsan/weft-test-threads
 tsan_flags = -std=c++20 -pthread -O1 -g1 -fsanitize=thread -w
 tsan_sources = $(libinternal_la_SOURCES) $(libreduce_la_SOURCES) $(libweft_la_SOURCES) \
 	$(test_libharness_la_SOURCES) $(test_libsupport_la_SOURCES) test/cuda/no_gpu.cpp $(thread_tests)
-tsan_objects = $(patsubst %.cpp,tsan/%.o,$(filter %.cpp,$(tsan_sources)))
 
-tsan/%.o: %.cpp
-	$(AM_V_CXX)$(MKDIR_P) $(@D) && $(CXX) $(DEFS) $(DEFAULT_INCLUDES) $(TEST_CPPFLAGS) $(CPPFLAGS) \
-		$(tsan_flags) -MMD -MP -c -o $@ $<
+# There is one object for each folder of sources, which is much quicker to build.
+tsan_folders = $(patsubst %/,%,$(sort $(dir $(filter %.cpp,$(tsan_sources)))))
+tsan_objects = $(tsan_folders:%=tsan/%.o)
+tsan_sources_in = $(foreach file,$(filter %.cpp,$(tsan_sources)),$(if $(filter $(1)/,$(dir $(file))),$(file)))
+
+$(tsan_objects): tsan/%.o: Makefile
+	$(AM_V_CXX)$(MKDIR_P) $(@D) && $(srcdir)/test/asan/compile-together $@ $(call tsan_sources_in,$*) -- \
+		$(CXX) $(DEFS) $(DEFAULT_INCLUDES) -I$(srcdir) $(TEST_CPPFLAGS) $(CPPFLAGS) $(tsan_flags)
 
 tsan/weft-test-threads: $(tsan_objects)
 	$(AM_V_CXXLD)$(CXX) $(tsan_flags) -o $@ $(tsan_objects) $(HWLOC_LIBS) $(CRYPTO_LIBS) \
 		$(CHECK_LIBS) $(LIBS)
 
--include $(tsan_objects:.o=.d)
-CLEANFILES += tsan/weft-test-threads $(tsan_objects) $(tsan_objects:.o=.d)
+-include $(wildcard $(tsan_objects:=.*.d))
+CLEANFILES += tsan/weft-test-threads $(tsan_objects) $(tsan_objects:=.*)
 endif

@@ -363,7 +363,7 @@ WEFT_TEST(a_bad_setting_fails_by_name) {
 
 WEFT_TEST(every_status_has_a_text_of_its_own) {
     std::set<std::string> texts;
-    for (int status = WEFT_OK; status >= WEFT_ERR_MISMATCH; --status) {
+    for (int status = WEFT_OK; status >= WEFT_ERR_BROKEN; --status) {
         CHECK(texts.insert(weft_status_string(static_cast<weft_status>(status))).second);
     }
     for (const int unknown : {1'000, -1'000, INT32_MIN}) {

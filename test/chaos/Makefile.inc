@@ -5,11 +5,13 @@ test_weft_test_chaos_SOURCES = \
 	%D%/board.cpp %D%/board.hpp \
 	%D%/chaos_test.cpp \
 	%D%/collectives.cpp %D%/collectives.hpp \
+	%D%/exhaustion_test.cpp \
 	%D%/injector.cpp %D%/injector.hpp \
 	%D%/life.cpp %D%/life.hpp \
 	%D%/messages.cpp %D%/messages.hpp \
 	%D%/plan.cpp %D%/plan.hpp \
 	%D%/recovery_test.cpp \
+	%D%/script.hpp \
 	%D%/transfers.cpp %D%/transfers.hpp \
 	%D%/windows.cpp %D%/windows.hpp \
 	test/network/network.cpp

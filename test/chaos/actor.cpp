@@ -31,6 +31,12 @@ bool is_misfortune(weft_status status) {
            status == WEFT_ERR_DEVICE;
 }
 
+void throw_if_broken(int status) {
+    if (status == WEFT_ERR_BROKEN) {
+        throw BrokenDown();
+    }
+}
+
 } // namespace
 
 bool runs_over(std::string_view transport) {
@@ -171,7 +177,9 @@ Operation* Actor::post(Operation given, const Call& call) {
         params.counter = &operation.counter;
     }
     board.note("rank %zu posts %s, flags %#x", rank, describe(operation).c_str(), params.flags);
-    if (const weft_status status = call(&params); status != WEFT_OK) {
+    // A call in which the worker breaks down may have begun its operation.
+    if (const weft_status status = call(&params);
+        status != WEFT_OK && (status != WEFT_ERR_BROKEN || !board.seats.at(rank).hurt)) {
         operation.refused = true;
         end(operation, {.status = status, .error = status == WEFT_AGAIN ? "" : weft_last_error()});
         return nullptr;
@@ -203,6 +211,7 @@ void Actor::poll(bool patient) {
         for (int count = most_entries; count == most_entries;) {
             count = weft_cq_poll(queue, entries.data(), entries.size(), sizeof entries[0]);
             if (!succeeds(count, "weft_cq_poll")) {
+                throw_if_broken(count);
                 return;
             }
             std::for_each_n(entries.begin(), count, [&](const weft_completion& entry) {
@@ -315,7 +324,8 @@ bool Actor::is_troubled(const Life& peer) const {
 bool Actor::succeeds(int status, const char* call, Where where) {
     if (status < WEFT_AGAIN) {
         board.note("rank %zu is refused: %s", rank, weft_last_error());
-        if (!is_misfortune(static_cast<weft_status>(status)) || !board.seats.at(rank).hurt) {
+        if (!(is_misfortune(static_cast<weft_status>(status)) || status == WEFT_ERR_BROKEN) ||
+            !board.seats.at(rank).hurt) {
             check_ok(status, call, where);
         }
     }
@@ -323,7 +333,11 @@ bool Actor::succeeds(int status, const char* call, Where where) {
 }
 
 void Actor::insist(const char* name, const std::function<int()>& call, Where where) {
-    wait_until([&] { return succeeds(call(), name, where); }, name, {}, where);
+    const auto attempt = [&] {
+        const int status = call();
+        return succeeds(status, name, where) || (throw_if_broken(status), false);
+    };
+    wait_until(attempt, name, {}, where);
 }
 
 void Actor::receive(Parcel& parcel, Where where) {

@@ -78,6 +78,9 @@ struct Contact {
     bool failed = false;
 };
 
+/// What `Actor::poll` and `Actor::insist` throw once the worker has broken down.
+struct BrokenDown {};
+
 class Actor {
 public:
     using Call = std::function<weft_status(const weft_op_params*)>;

@@ -131,6 +131,7 @@ struct Totals {
     /// Of accepted operations, by `weft_op`.
     std::array<std::atomic<std::uint64_t>, WEFT_OP_BARRIER + 1> operations;
     std::atomic<std::uint64_t> failed;
+    std::atomic<std::uint64_t> breakdowns;
     std::atomic<std::uint64_t> bytes_checked;
     std::array<std::atomic<std::uint64_t>, fault_count> faults;
 };

@@ -266,6 +266,7 @@ private:
                           show(totals.faults.at(fault).load());
             }
         }
+        faults += "; workers that broke down: " + show(totals.breakdowns.load());
         const std::string summary = show(rounds) + " rounds from seed " + show(run_.seed) + " in " +
                                     show(time.count() / 1000) + " s: " + show(all) +
                                     " operations, of which " + show(totals.failed.load()) +

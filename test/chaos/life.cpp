@@ -117,15 +117,27 @@ public:
         : board_(board), seat_(board.seats.at(rank)), actor_(board, plan, rank, generation),
           windows_(opened(actor_)), transfers_(actor_), messages_(actor_), collectives_(actor_) {}
 
-    /// Returns once the context has gone: at the stage for that, or when the rank is told to close.
+    /// Returns once the context has gone: at the stage for that, when the rank is told to close,
+    /// or when its worker breaks down.
     void run() {
+        try {
+            live();
+        } catch (const BrokenDown&) {
+            ++board_.totals.breakdowns;
+        }
+        actor_.end_worker();
+        actor_.end_context();
+    }
+
+private:
+    void live() {
+        messages_.set_handlers();
         windows_.replenish();
         actor_.appear();
         for (std::uint64_t turn = board_.turn; stage_of(turn) != Stage::close; turn = board_.turn) {
             const Stage stage = stage_of(turn);
             if (stage == Stage::storm && seat_.told_to_close.exchange(false)) {
                 ++board_.totals.faults[closing];
-                end();
                 return;
             }
             if (stage == Stage::storm) {
@@ -144,10 +156,8 @@ public:
             }
         }
         actor_.tidy_up();
-        end();
     }
 
-private:
     void storm() {
         const bool may_step = board_.steps_left > 0 && !board_.parcels.is_nearly_full();
         const bool has_room = actor_.pending().size() < most_pending;
@@ -280,11 +290,6 @@ private:
         };
         serve_until(is_clear, "operations never end");
         windows_.free_withdrawn();
-    }
-
-    void end() {
-        actor_.end_worker();
-        actor_.end_context();
     }
 
     Board& board_;

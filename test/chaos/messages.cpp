@@ -21,15 +21,15 @@ bool has_arrived(const weft_completion& entry) {
 
 } // namespace
 
-Messages::Messages(Actor& actor) : actor_(actor) {
+void Messages::set_handlers() {
     const auto handler = [](void* self, const weft_am* message) {
         static_cast<Messages*>(self)->handle(*message);
     };
     const auto claiming = sized(weft_am_params{.flags = WEFT_AM_CLAIM});
-    actor.insist("weft_am_set_handler",
-                 CALL(weft_am_set_handler(actor.worker, with_payload, handler, this, nullptr)));
-    actor.insist("weft_am_set_handler",
-                 CALL(weft_am_set_handler(actor.worker, with_claim, handler, this, &claiming)));
+    actor_.insist("weft_am_set_handler",
+                  CALL(weft_am_set_handler(actor_.worker, with_payload, handler, this, nullptr)));
+    actor_.insist("weft_am_set_handler",
+                  CALL(weft_am_set_handler(actor_.worker, with_claim, handler, this, &claiming)));
 }
 
 Parcel& Messages::address(const Contact& contact, Parcel::Kind kind) {

@@ -11,7 +11,9 @@ namespace weft::test::chaos {
 class Messages {
 public:
     /// Sets the handlers.
-    explicit Messages(Actor& actor);
+    explicit Messages(Actor& actor) : actor_(actor) {}
+
+    void set_handlers();
 
     /// Returns the parcel, which says how the send ends.
     const Parcel& send(const Contact& contact, std::uint32_t flags = 0);

@@ -29,7 +29,7 @@ enum Fault : std::size_t {
     hiccup,     ///< A system call is interrupted or does a part of its work, which is no error.
     refusal,    ///< A system call fails for lack of descriptors or memory.
     allocation, ///< operator new fails for a large block, or in a call that creates something.
-    exhaustion, ///< It fails for any block. Weft does not survive that everywhere.
+    exhaustion, ///< It fails for any block.
     fault_count
 };
 

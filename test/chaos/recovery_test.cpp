@@ -1,42 +1,13 @@
 // One fault at a chosen point, for each kind that the chaos test has shown to do harm.
-#include "chaos/injector.hpp"
+#include "chaos/script.hpp"
 #include "network/network.hpp"
 
 #include <sys/socket.h>
 
-#include <atomic>
 #include <thread>
 
 namespace weft::test::chaos {
 namespace {
-
-/// While it lives, it lets `skipped` of Weft's calls of one kind pass, and fails the next `times`.
-class Script final : public Saboteur {
-public:
-    Script(Fault fault, std::string_view call, int skipped, int times = 1)
-        : fault_(fault), call_(call), skipped_(skipped), times_(times) {
-        employ(this);
-    }
-    Script(const Script&) = delete;
-    Script& operator=(const Script&) = delete;
-    ~Script() { employ(nullptr); }
-
-    bool wants(Fault fault, const char* call) override { return fault == fault_ && call == call_; }
-
-    bool strikes(Fault /*fault*/, const char* /*call*/, const char* /*where*/) override {
-        const int number = calls_++;
-        return number >= skipped_ && number < skipped_ + times_;
-    }
-
-    [[nodiscard]] bool has_struck() const { return calls_ > skipped_; }
-
-private:
-    Fault fault_;
-    std::string_view call_;
-    int skipped_;
-    int times_;
-    std::atomic<int> calls_{0};
-};
 
 const Setup over_tcp{{{"TRANSPORTS", "tcp"}}};
 

@@ -6,7 +6,7 @@ source "$TEST_SOURCE_DIR/test/project/tap.sh"
 chaos() { CHAOS_SEED=$2 CHAOS_ROUNDS=$3 "$TEST_SOURCE_DIR/test/chaos/run" "$1"; }
 
 {
-    suite weft-test-chaos recovery
+    suite weft-test-chaos recovery exhaustion
     chaos default 1 8
     chaos tcp 11 5
     chaos hosts 21 5

@@ -62,7 +62,8 @@ typedef WEFT_ENUM(weft_status) {
     WEFT_ERR_TRUNCATED        = -22, /**< The message is longer than the buffer. */
     WEFT_ERR_NOT_FOUND        = -23,
     WEFT_ERR_TIMED_OUT        = -24,
-    WEFT_ERR_MISMATCH         = -25  /**< The members of a group disagree. */
+    WEFT_ERR_MISMATCH         = -25, /**< The members of a group disagree. */
+    WEFT_ERR_BROKEN           = -26  /**< The worker has broken down; see weft_worker_destroy. */
 } weft_status;
 
 typedef WEFT_ENUM(weft_op) {

@@ -2,7 +2,7 @@
  *
  * Conventions that hold for every call:
  *  - A call returns WEFT_OK (or a count), WEFT_AGAIN or an error, which is negative. After an error
- *    nothing has happened, and weft_last_error() says why.
+ *    weft_last_error() says why, and nothing has happened, unless it is WEFT_ERR_BROKEN.
  *  - A `*_params` struct starts with its size. Zero in a field means the default, and a null
  *    pointer in place of the struct means all defaults. Unknown flags are an error.
  *  - An array of structs is passed with the size of one element.
@@ -89,7 +89,11 @@ WEFT_API weft_status weft_worker_create(weft_context* context, const weft_worker
 
 /** Destroys the worker with its endpoints and queues. Pending operations end without an entry, and
  *  their buffers are free on return. Never waits for a dead or idle peer. Fails with WEFT_ERR_BUSY
- *  while a thread waits on it, and in its handlers. */
+ *  while a thread waits on it, and in its handlers.
+ *
+ *  A worker breaks down if memory runs out in the middle of its work, or a handler throws. Then its
+ *  peers lose it, its channels end, and its calls fail with WEFT_ERR_BROKEN, all but this one.
+ *  If this one finds no memory, it fails too, and may be repeated. */
 WEFT_API weft_status weft_worker_destroy(weft_worker* worker);
 
 /** Bytes in a worker's address. */
@@ -97,7 +101,7 @@ WEFT_API weft_status weft_worker_destroy(weft_worker* worker);
 
 /** Writes the worker's address. `*length` is the room on entry and the bytes used on return.
  *  Whoever holds the address can connect, so treat it like a password. */
-WEFT_API weft_status weft_worker_address(weft_worker* worker, void* address, size_t* length);
+WEFT_API weft_status weft_worker_address(const weft_worker* worker, void* address, size_t* length);
 
 /** The worker's own completion queue: the default of its endpoints. Null for a bad handle. */
 WEFT_API weft_cq* weft_worker_cq(weft_worker* worker);
@@ -111,7 +115,7 @@ WEFT_API int weft_worker_progress(weft_worker* worker);
 WEFT_API int weft_worker_wait(weft_worker* worker, int timeout_ms);
 
 /** A descriptor for epoll or poll, owned by the worker. See weft_worker_arm. */
-WEFT_API weft_status weft_worker_fd(weft_worker* worker, int* fd);
+WEFT_API weft_status weft_worker_fd(const weft_worker* worker, int* fd);
 
 /** WEFT_OK: the descriptor will become readable when the worker needs polling, so sleep on it.
  *  WEFT_AGAIN: there is work or an unread entry; poll, then arm again. Wake-ups may be spurious. */

@@ -1,0 +1,308 @@
+// When a small allocation fails, an operation ends or its worker breaks down. Nobody is left
+// waiting, and the worker can be destroyed.
+#include "chaos/script.hpp"
+#include "network/network.hpp"
+
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <fstream>
+#include <list>
+
+namespace weft::test::chaos {
+namespace {
+
+constexpr std::size_t long_length = 300 * kib;
+
+/// One of two workers that post a little of everything to each other.
+class Party {
+public:
+    Party(const Setup& setup, std::uint64_t seed) : seed_(seed), side_(setup) {
+        source_.fill(seed);
+        exposed_.fill(seed);
+        CHECK_OK(weft_region_register(side_.context, exposed_.data(), exposed_.size(), nullptr,
+                                      &region_));
+        key_ = weft_region_key(region_);
+    }
+
+    void meet(const Party& other) {
+        other_ = &other;
+        ep_ = side_.connect(other.side_.address());
+        std::array members = {side_.address(), other.side_.address()};
+        std::ranges::sort(members);
+        CHECK_OK(weft_group_create(side_.worker, members.data(), members.size(), WEFT_ADDRESS_SIZE,
+                                   nullptr, &group_));
+    }
+
+    void post_all() {
+        const weft_key key = other_->key_;
+        for (const std::size_t length : {std::size_t{8}, long_length}) {
+            post(WEFT_OP_SEND, 0, [&](const weft_op_params* params, std::byte* /*into*/) {
+                return weft_send(ep_, source_.data(), length, length, params);
+            });
+            post(WEFT_OP_RECV, length, [&](const weft_op_params* params, std::byte* into) {
+                return weft_recv(side_.worker, into, length, WEFT_ANY_PEER, length, WEFT_EXACT_TAG,
+                                 params);
+            });
+            post(WEFT_OP_GET, length, [&](const weft_op_params* params, std::byte* into) {
+                return weft_get(ep_, into, length, key, 0, params);
+            });
+        }
+        post(WEFT_OP_PUT, 0, [&](const weft_op_params* params, std::byte* /*into*/) {
+            return weft_put(ep_, source_.data(), long_length, key, long_length, params);
+        });
+        post(WEFT_OP_ATOMIC, 0, [&](const weft_op_params* params, std::byte* /*into*/) {
+            return weft_atomic(ep_, WEFT_ATOMIC_ADD, WEFT_TYPE_UINT64, 0, 0, nullptr, key, 0,
+                               params);
+        });
+        post(WEFT_OP_FLUSH, 0, [&](const weft_op_params* params, std::byte* /*into*/) {
+            return weft_ep_flush(ep_, params);
+        });
+        post(WEFT_OP_BARRIER, 0, [&](const weft_op_params* params, std::byte* /*into*/) {
+            return weft_barrier(group_, params);
+        });
+    }
+
+    void poll() {
+        weft_completion entry{};
+        while (!is_broken && notice(weft_cq_poll(side_.cq(), &entry, 1, sizeof entry)) == 1) {
+            auto& operation = *static_cast<Operation*>(entry.context);
+            CHECK(!std::exchange(operation.has_ended, true));
+            CHECK_EQUAL(entry.op, operation.kind);
+            if (entry.status != WEFT_OK) {
+                has_seen_failure = true;
+            } else if (operation.length > 0) {
+                operation.buffer.check({0, operation.length, other_->seed_});
+            }
+        }
+    }
+
+    /// A receive may wait for a message whose send has failed.
+    [[nodiscard]] bool is_done(bool with_receives) const {
+        return is_broken || std::ranges::all_of(operations_, [&](const Operation& operation) {
+                   return operation.has_ended || (!with_receives && operation.kind == WEFT_OP_RECV);
+               });
+    }
+
+    void cancel_receives() {
+        for (Operation& operation : operations_) {
+            if (operation.kind == WEFT_OP_RECV && !operation.has_ended) {
+                notice(weft_cancel(side_.worker, &operation));
+            }
+        }
+    }
+
+    [[nodiscard]] std::string describe_pending() const {
+        std::string text;
+        for (const Operation& operation : operations_) {
+            text += is_broken || operation.has_ended
+                        ? ""
+                        : std::string(" ") + weft_op_name(operation.kind);
+        }
+        return text;
+    }
+
+    bool is_broken = false;
+    bool has_seen_failure = false;
+
+private:
+    struct Operation {
+        weft_op kind;
+        /// Of what it reads from the other party.
+        std::size_t length;
+        Buffer buffer{WEFT_MEMORY_HOST, std::max<std::size_t>(length, 1)};
+        bool has_ended = false;
+    };
+
+    int notice(int status) {
+        is_broken |= status == WEFT_ERR_BROKEN;
+        has_seen_failure |= status < WEFT_AGAIN;
+        return status;
+    }
+
+    template <typename Post>
+    void post(weft_op kind, std::size_t length, const Post& call) {
+        Operation& operation = operations_.emplace_back(Operation{kind, length});
+        const auto params = sized(weft_op_params{.context = &operation});
+        int status = notice(call(&params, operation.buffer.data()));
+        if (status == WEFT_ERR_NO_MEMORY) {
+            status = notice(call(&params, operation.buffer.data())); // Nothing has happened.
+        }
+        operation.has_ended = status != WEFT_OK;
+    }
+
+    std::uint64_t seed_;
+    Buffer source_{WEFT_MEMORY_HOST, long_length};
+    Buffer exposed_{WEFT_MEMORY_HOST, 2 * long_length};
+    std::list<Operation> operations_;
+    Side side_; ///< It goes before the buffers.
+    const Party* other_ = nullptr;
+    weft_region* region_ = nullptr;
+    weft_key key_ = 0;
+    weft_ep* ep_ = nullptr;
+    weft_group* group_ = nullptr;
+};
+
+struct Outcome {
+    bool has_struck;
+    bool has_broken;
+};
+
+/// From the first post to the end of both contexts, fails one of this thread's small allocations.
+Outcome run_with_failure(const Setup& setup, int skipped) {
+    std::optional<Script> script;
+    bool has_broken = false;
+    {
+        Party one(setup, 1);
+        Party other(setup, 2);
+        one.meet(other);
+        other.meet(one);
+        script.emplace(exhaustion, "new", skipped, 1, std::this_thread::get_id());
+        one.post_all();
+        other.post_all();
+        const auto drive = [&](bool with_receives) {
+            const auto deadline = std::chrono::steady_clock::now() + 60s;
+            while (!one.is_done(with_receives) || !other.is_done(with_receives)) {
+                one.poll();
+                other.poll();
+                if (std::chrono::steady_clock::now() > deadline) {
+                    FAIL("these never end:" + one.describe_pending() + " and" +
+                         other.describe_pending());
+                }
+                std::this_thread::yield();
+            }
+        };
+        drive(false);
+        if (one.has_seen_failure || other.has_seen_failure) {
+            CHECK(script->has_struck());
+            one.cancel_receives();
+            other.cancel_receives();
+        }
+        drive(true);
+        has_broken = one.is_broken || other.is_broken;
+    }
+    return {script->has_struck(), has_broken};
+}
+
+/// A worker that has broken down may take a second to close, so only a whole run tries them all.
+void sweep(const Setup& setup) {
+    const char* whole = std::getenv("TEST_WHOLE");
+    const int step = whole != nullptr && std::string_view(whole) == "1" ? 1 : 41;
+    run_with_failure(setup, INT32_MAX - 1);
+    const std::size_t descriptors = open_descriptors();
+    int failures = 0;
+    int breakdowns = 0;
+    for (int skipped = 0;; skipped += step, ++failures) {
+        set_subject("allocation " + show(skipped));
+        const Outcome outcome = run_with_failure(setup, skipped);
+        CHECK_EQUAL(open_descriptors(), descriptors);
+        if (!outcome.has_struck) {
+            break;
+        }
+        breakdowns += outcome.has_broken ? 1 : 0;
+    }
+    std::printf("# %d allocations failed, and %d workers broke down\n", failures, breakdowns);
+    CHECK(breakdowns > 0);
+}
+
+WEFT_TEST_WITHIN(exhaustion_at_any_point_leaves_nobody_waiting_on_one_host, 3000) {
+    sweep({});
+}
+
+WEFT_TEST_WITHIN(exhaustion_at_any_point_leaves_nobody_waiting_over_tcp, 3000) {
+    sweep({{{"TRANSPORTS", "tcp"}}});
+}
+
+/// While it lives, malloc has nothing left for any thread.
+class Famine {
+public:
+    Famine() {
+        std::ifstream status("/proc/self/status");
+        std::string word;
+        while (status >> word && word != "VmData:") {
+        }
+        rlim_t used_kib = 0;
+        CHECK(static_cast<bool>(status >> used_kib));
+        status.close();
+        CHECK(getrlimit(RLIMIT_DATA, &before_) == 0);
+        const rlimit tight{used_kib * kib + mib, before_.rlim_max};
+        CHECK(setrlimit(RLIMIT_DATA, &tight) == 0);
+        std::size_t taken = 0;
+        // Each size has free lists of its own.
+        for (std::size_t size = 64 * kib; size > 0; size -= size > 2 * kib ? size / 2 : 8) {
+            for (void* block = nullptr; taken < 256 * mib && (block = std::malloc(size)) != nullptr;
+                 taken += size) {
+                *static_cast<void**>(block) = std::exchange(last_, block);
+            }
+        }
+        if (taken >= 256 * mib) {
+            skip("this system does not enforce RLIMIT_DATA");
+        }
+    }
+    Famine(const Famine&) = delete;
+    Famine& operator=(const Famine&) = delete;
+    ~Famine() {
+        setrlimit(RLIMIT_DATA, &before_);
+        while (last_ != nullptr) {
+            std::free(std::exchange(last_, *static_cast<void**>(last_)));
+        }
+    }
+
+private:
+    rlimit before_{};
+    void* last_ = nullptr;
+};
+
+WEFT_TEST(exhaustion_of_the_real_heap_is_told_to_both_sides_and_the_context_still_closes) {
+    run_processes(2, [](Process& self) {
+        Side side;
+        weft_ep* ep = side.connect(self.exchange(side.address()));
+        side.prepare(ep);
+        self.quiet_barrier();
+        if (self.index() == 1) {
+            const auto synchronous = sized(weft_op_params{.flags = WEFT_SYNCHRONOUS});
+            CHECK_OK(weft_send(ep, "word", 5, 0, &synchronous));
+            CHECK_ERROR(side.next(), WEFT_ERR_PEER_LOST, "");
+            self.quiet_barrier();
+            return;
+        }
+        const Famine famine;
+        int status = 0;
+        for (int waits = 0; status >= 0 && waits < 1000; ++waits) {
+            status = weft_worker_wait(side.worker, 20);
+        }
+        CHECK_ERROR(status, WEFT_ERR_BROKEN, "memory ran out");
+        self.quiet_barrier(); // The peer hears of it without the worker's destruction.
+        CHECK_ERROR(weft_send(ep, "word", 5, 0, nullptr), WEFT_ERR_BROKEN, "destroy it");
+        CHECK_OK(weft_context_destroy(std::exchange(side.context, nullptr)));
+    });
+}
+
+WEFT_TEST(exhaustion_or_any_exception_on_the_progress_thread_ends_the_waits_of_all_threads) {
+    Side sender;
+    Side side({.worker_flags = WEFT_WORKER_PROGRESS_THREAD});
+    const auto handler = [](void* /*argument*/, const weft_am* /*message*/) {
+        throw std::runtime_error("from a handler");
+    };
+    CHECK_OK(weft_am_set_handler(side.worker, 0, handler, nullptr, nullptr));
+    const auto wait_for_the_end = [&] {
+        weft_completion entry{};
+        CHECK_ERROR(weft_cq_wait(side.cq(), &entry, 1, sizeof entry, 20'000), WEFT_ERR_BROKEN,
+                    "a handler or module threw");
+    };
+    std::thread first(wait_for_the_end);
+    std::thread second(wait_for_the_end);
+    weft_ep* ep = sender.connect(side.address());
+    CHECK_OK(weft_am_send(ep, 0, nullptr, 0, nullptr, 0, nullptr));
+    sender.expect(WEFT_OP_AM);
+    char byte = 0;
+    CHECK_ERROR(
+        sender.outcome(CALL(weft_recv(sender.worker, &byte, 1, weft_ep_peer(ep), 0, 0, nullptr))),
+        WEFT_ERR_PEER_LOST, "");
+    first.join();
+    second.join();
+    CHECK_EQUAL(side.logged("broken down").size(), 1U);
+}
+
+} // namespace
+} // namespace weft::test::chaos
