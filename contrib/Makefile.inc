@@ -7,6 +7,7 @@ EXTRA_DIST += \
 	%D%/abi \
 	%D%/bench \
 	%D%/compile-commands \
+	%D%/coverage \
 	%D%/deb \
 	%D%/debian \
 	%D%/dev \

@@ -9,7 +9,7 @@ if ! built_with ASAN; then
 fi
 
 # shellcheck disable=SC2034 # For those scripts.
-checked=$TEST_BUILD_DIR/asan
+checked=$TEST_BUILD_DIR/${TEST_CHECKED_FOLDER:-asan}
 export UBSAN_OPTIONS=print_stacktrace=1
 # Clang looks for its own version's, and any will do.
 if symbolizer=$(command -v llvm-symbolizer || command -v addr2line); then
