@@ -1,5 +1,7 @@
 #include "collective/circle.hpp"
 
+#include "base/peer_status.hpp"
+
 namespace weft::collective {
 
 void Circle::admit(std::uint32_t member, Peer& peer) {
@@ -98,7 +100,7 @@ Status Circle::explain(std::uint32_t member, const Notice& notice) const {
     if (notice.kind == Notice::Kind::left) {
         return Status::error(WEFT_ERR_PEER_LOST, culprit, " has left the group", witness);
     }
-    const auto code = static_cast<weft_status>(-notice.detail);
+    const weft_status code = failure_from_peer(-notice.detail);
     if (code == WEFT_ERR_PEER_LOST) {
         return Status::error(code, culprit, " has been lost to the group", witness);
     }
@@ -108,8 +110,7 @@ Status Circle::explain(std::uint32_t member, const Notice& notice) const {
                              "aggregators or settings",
                              witness);
     }
-    return Status::error(code < WEFT_AGAIN && code > WEFT_ERR_MISMATCH ? code : WEFT_ERR_PROTOCOL,
-                         "the group has failed at ", culprit, witness,
+    return Status::error(code, "the group has failed at ", culprit, witness,
                          " (WEFT_LOG=info shows the cause there)");
 }
 

@@ -87,8 +87,7 @@ Counter& Workshop::counter(const char* operation, const char* protocol, const Pe
     if (connection == nullptr || connection->max_payload == 0) {
         return engine.counters.find(operation, protocol, "none", "none");
     }
-    const TransportSlot& slot = engine.transports.slots()[connection->message_slot];
-    return engine.counters.find(operation, protocol, slot.transport.c_str(), slot.device.c_str());
+    return engine.counter(operation, protocol, connection->message_slot);
 }
 
 } // namespace weft::collective

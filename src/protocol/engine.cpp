@@ -65,6 +65,11 @@ void Engine::pin_if_registered(const std::byte* buffer, std::size_t length, int 
     }
 }
 
+Counter& Engine::counter(const char* operation, const char* protocol, std::uint32_t slot) {
+    const TransportSlot& used = transports.slots()[slot];
+    return counters.find(operation, protocol, used.transport.c_str(), used.device.c_str());
+}
+
 Status Engine::retire(Region& region, Completion* waiter) const {
     RegionTable::Withdrawn withdrawn = regions.withdraw(region);
     if (!withdrawn.was_reached) {

@@ -80,6 +80,9 @@ public:
     void pin_if_registered(const std::byte* buffer, std::size_t length, int device,
                            MemoryInfo& kind);
 
+    /// The names must outlive the worker.
+    Counter& counter(const char* operation, const char* protocol, std::uint32_t slot);
+
     /// Holds `completion` back until the stream or event that the operation names.
     Status follow(const weft_op_params& params, Completion& completion) const;
 

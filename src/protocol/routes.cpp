@@ -46,13 +46,18 @@ Status Routes::admit_troubled(Route& route, Path& path) {
     if (threshold.winner == Threshold::none) {
         return Status::error(WEFT_ERR_NO_PATH, explain_no_path(route.subject_, route.ranking_));
     }
-    const std::string fall = explain_fall(route.subject_, route.ranking_, threshold);
+    const Candidate& missed = route.ranking_.candidates[threshold.missed];
+    WEFT_TRY(allow_fall(missed.transport + missed.reason,
+                        explain_fall(route.subject_, route.ranking_, threshold)));
+    path.troubled = false;
+    return {};
+}
+
+Status Routes::allow_fall(const std::string& cause, const std::string& fall) {
     if (strict_) {
         return Status::error(WEFT_ERR_SLOW_PATH, "WEFT_STRICT is set, and ", fall);
     }
-    const Candidate& missed = route.ranking_.candidates[threshold.missed];
-    log_.warn_once(missed.transport + missed.reason, fall);
-    path.troubled = false;
+    log_.warn_once(cause, fall);
     return {};
 }
 

@@ -69,7 +69,8 @@ public:
         return path.troubled ? admit_troubled(route, path) : Status();
     }
 
-    [[nodiscard]] bool is_strict() const { return strict_; }
+    /// Warns of a fall to a much slower path, once for each cause; under WEFT_STRICT, refuses it.
+    Status allow_fall(const std::string& cause, const std::string& fall);
 
 private:
     Status admit_troubled(Route& route, Path& path);

@@ -97,9 +97,8 @@ void Delivery::fetch(std::uint64_t position, std::uint64_t length) {
 }
 
 void Delivery::fetch_as_ranked(Question question, std::uint64_t position, std::uint64_t length) {
-    const Result<Route*> route = unless_out_of_memory([&]() -> Result<Route*> {
-        return &arrival_->from->routes.get(*connection_, owner_.tools.preferences, question);
-    });
+    const Result<Route*> route =
+        arrival_->from->routes.get(*connection_, owner_.tools.preferences, question);
     if (!route.ok()) {
         note(route.status());
         return;

@@ -297,7 +297,7 @@ void add_measurements(const Connection& connection, const Question& question,
 /// In one message the two are the same on the wire, so only noise can favour a pipeline. That
 /// would cost the short way through `Sender`.
 void keep_short_sends_eager(const Connection& connection, std::vector<Candidate>& all) {
-    const std::size_t most = std::min(connection.max_payload, StagingPool::small_size);
+    const std::size_t most = connection.max_payload;
     for (Candidate& candidate : all) {
         if (candidate.measured && !candidate.forced &&
             candidate.protocol_id == id(Protocol::pipelined)) {
@@ -379,13 +379,15 @@ Ranking rank_message(Connection& connection, const Preferences& preferences,
     return rank(std::move(all), false);
 }
 
-Route& RouteCache::choose(Connection& connection, const Preferences& preferences,
-                          const Question& question) {
-    Route& route =
-        connection.engine.routes.adopt(question.sending ? "send" : "read", question.subject(),
-                                       rank_message(connection, preferences, question));
-    known_.emplace_back(question, &route);
-    return route;
+Result<Route*> RouteCache::choose(Connection& connection, const Preferences& preferences,
+                                  const Question& question) {
+    return unless_out_of_memory([&]() -> Result<Route*> {
+        Route& route =
+            connection.engine.routes.adopt(question.sending ? "send" : "read", question.subject(),
+                                           rank_message(connection, preferences, question));
+        known_.emplace_back(question, &route);
+        return &route;
+    });
 }
 
 Status lend_as_ranked(Connection& connection, const Question& question, const Path& path,
@@ -412,13 +414,10 @@ Status fall_back(Connection& connection, bool on_gpu, const Status& why) {
     const std::string line =
         concat("messages with peer ", describe_address(connection.peer.address),
                on_gpu ? " are staged through the host: " : " are streamed: ", why.message());
-    if (!on_gpu) {
-        connection.engine.log.write(WEFT_LOG_DEBUG, line);
-    } else if (connection.engine.routes.is_strict()) {
-        return Status::error(WEFT_ERR_SLOW_PATH, "WEFT_STRICT is set, and ", line);
-    } else {
-        connection.engine.log.warn_once(why.message(), line);
+    if (on_gpu) {
+        return connection.engine.routes.allow_fall(why.message(), line);
     }
+    connection.engine.log.write(WEFT_LOG_DEBUG, line);
     return {};
 }
 

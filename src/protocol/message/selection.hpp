@@ -73,17 +73,19 @@ Ranking rank_message(Connection& connection, const Preferences& preferences,
 /// The routes that have been chosen for one peer.
 class RouteCache {
 public:
-    Route& get(Connection& connection, const Preferences& preferences, const Question& question) {
+    Result<Route*> get(Connection& connection, const Preferences& preferences,
+                       const Question& question) {
         for (const auto& [asked, route] : known_) {
             if (asked == question) {
-                return *route;
+                return route;
             }
         }
         return choose(connection, preferences, question);
     }
 
 private:
-    Route& choose(Connection& connection, const Preferences& preferences, const Question& question);
+    Result<Route*> choose(Connection& connection, const Preferences& preferences,
+                          const Question& question);
 
     std::vector<std::pair<Question, Route*>> known_;
 };

@@ -146,18 +146,14 @@ Status Send::choose() {
     if (path_ == nullptr) {
         question_ = destination_->question(buffer_);
     }
-    const auto route_for = [&](const Question& question) {
-        return unless_out_of_memory([&]() -> Result<Route*> {
-            return &destination_->routes.get(connection, owner_.tools.preferences, question);
-        });
-    };
-    const Result<Route*> route = route_for(question_);
+    const Preferences& preferences = owner_.tools.preferences;
+    const Result<Route*> route = destination_->routes.get(connection, preferences, question_);
     WEFT_TRY(route.status());
     Path& path = (*route)->pick(buffer_.length);
     WEFT_TRY(connection.engine.routes.admit(**route, path));
     path_ = &path;
     if (destination_->eager_below == 0 && !buffer_.memory.on_gpu()) [[unlikely]] {
-        const Result<Route*> plain = route_for({});
+        const Result<Route*> plain = destination_->routes.get(connection, preferences, {});
         WEFT_TRY(plain.status());
         if (const Path& first = (*plain)->pick(0);
             !first.troubled && first.protocol_id == static_cast<std::uint8_t>(Protocol::eager)) {

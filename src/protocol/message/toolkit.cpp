@@ -11,9 +11,7 @@ Counter& Toolkit::find_counter(Tally tally, std::uint32_t slot) {
     };
     static_assert(std::size(names) == static_cast<std::size_t>(Tally::count));
     const auto& [operation, protocol] = names[static_cast<std::size_t>(tally)];
-    const TransportSlot& transport = engine.transports.slots()[slot];
-    return engine.counters.find(operation, protocol, transport.transport.c_str(),
-                                transport.device.c_str());
+    return engine.counter(operation, protocol, slot);
 }
 
 } // namespace weft::message

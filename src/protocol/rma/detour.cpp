@@ -28,15 +28,14 @@ void start_detour(EmulatedInitiator& emulated, const Run& run, const Status& ref
     const std::string fall = concat("a ", operation, " falls back to emulated over ",
                                     lane.transport, ", which works only while the target polls, ",
                                     "because ", refuser, " cannot be used: ", refusal.message());
-    if (engine.routes.is_strict()) {
-        whole.note(Status::error(WEFT_ERR_SLOW_PATH, "WEFT_STRICT is set, and ", fall));
+    // The former is the cause by which `Routes::admit` knows the same fall.
+    const std::string cause = refuser + (lasts ? refusal.message() : " is at a limit");
+    if (Status allowed = engine.routes.allow_fall(cause, fall); !allowed.ok()) {
+        whole.note(std::move(allowed));
         return;
     }
-    // The former is the cause by which `Routes::admit` knows the same fall.
-    engine.log.warn_once(refuser + (lasts ? refusal.message() : " is at a limit"), fall);
 
-    Counter& counter =
-        engine.counters.find(operation, "emulated", lane.transport.c_str(), lane.device.c_str());
+    Counter& counter = engine.counter(operation, "emulated", connection.message_slot);
     for (const Segment& segment : run.segments) {
         counter.add(1, segment.length);
     }

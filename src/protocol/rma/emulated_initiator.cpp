@@ -117,9 +117,7 @@ void EmulatedInitiator::Request::start_lending(const Run& run, RemoteKey& key, C
 void EmulatedInitiator::Request::stop_lending(const Status& why) {
     std::exchange(lending_for_, nullptr)
         ->refuse_reads(run_.local, concat("it was tried: ", why.message()));
-    Engine& engine = owner_.engine_;
-    const TransportSlot& lane = engine.transports.slots()[run_.connection->message_slot];
-    engine.counters.find("put", "emulated", lane.transport.c_str(), lane.device.c_str())
+    owner_.engine_.counter("put", "emulated", run_.connection->message_slot)
         .add(1, run_.segments.front().length);
     send_bytes();
 }

@@ -62,9 +62,7 @@ bool Notification::take_credit(Connection& connection, std::uint32_t slot) {
     }
     peer.immediates.resize(connection.lanes.size());
     if (peer.immediates[slot] == nullptr) [[unlikely]] {
-        const TransportSlot& used = connection.engine.transports.slots()[slot];
-        peer.immediates[slot] = &connection.engine.counters.find(
-            "notification", "immediate", used.transport.c_str(), used.device.c_str());
+        peer.immediates[slot] = &connection.engine.counter("notification", "immediate", slot);
     }
     peer.immediates[slot]->add(1, 0);
     ++peer.sent;
