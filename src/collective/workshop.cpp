@@ -12,11 +12,14 @@ Workshop::Workshop(Worker& its_worker)
 
 Workshop::~Workshop() {
     for (const Scratch& scratch : scratch_) {
-        worker.context().deregister(*scratch.bytes.region,
-                                    [&memory = engine.memory, address = scratch.bytes.address] {
-                                        // If it fails, it goes with the context.
-                                        static_cast<void>(memory.free(address));
-                                    });
+        try {
+            worker.context().deregister(*scratch.bytes.region,
+                                        [&memory = engine.memory, address = scratch.bytes.address] {
+                                            static_cast<void>(memory.free(address));
+                                        });
+        } catch (const std::bad_alloc&) {
+            // What is not freed here goes with the context.
+        }
     }
 }
 

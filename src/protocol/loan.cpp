@@ -20,8 +20,12 @@ bool LoanTerms::read(const Connection& connection, Bytes loan, LoanTerms& terms)
 }
 
 Lender::~Lender() {
-    if (guard_ != nullptr) {
-        (void)connection_.engine.retire(*guard_, nullptr);
+    try {
+        if (guard_ != nullptr) {
+            (void)connection_.engine.retire(*guard_, nullptr);
+        }
+    } catch (const std::bad_alloc&) {
+        // The borrower closes its gate all the same, when it hears that this worker has gone.
     }
 }
 

@@ -25,11 +25,11 @@ Status check_words(const char* whose, const RegionBounds& bounds) {
 }
 
 /// Leaves `region` null for a key of 0.
-Status look_up(Connection& connection, weft_key key, std::shared_ptr<RemoteRegion>& region) {
+Status look_up(RemoteKeys& keys, weft_key key, std::shared_ptr<RemoteRegion>& region) {
     if (key == 0) {
         return {};
     }
-    const Result<RemoteKey*> found = connection.part<RemoteKeys>().look_up(key);
+    const Result<RemoteKey*> found = keys.look_up(key);
     WEFT_TRY(found.status());
     region = (*found)->region;
     return region != nullptr ? Status() : Status::again();
@@ -118,15 +118,16 @@ Status Channel::open(Peer& peer, Store& store, CompletionQueue& cq) {
     WEFT_TRY(connection.loss());
     std::shared_ptr<RemoteRegion> data;
     std::shared_ptr<RemoteRegion> signals;
-    WEFT_TRY(look_up(connection, params_.key, data));
-    WEFT_TRY(look_up(connection, params_.signal_key, signals));
+    RemoteKeys& keys = connection.part<RemoteKeys>(); // Now, or closing would have to make it.
+    WEFT_TRY(look_up(keys, params_.key, data));
+    WEFT_TRY(look_up(keys, params_.signal_key, signals));
     if (!connection.is_ready()) {
         return Status::again();
     }
     endpoint_ = &worker_.create_endpoint(peer, cq);
     WEFT_TRY(choose_paths(connection, data, signals));
     WEFT_TRY(make_memory(connection, store, cq));
-    connection.part<RemoteKeys>().watch(*this);
+    keys.watch(*this);
     return {};
 }
 
@@ -231,7 +232,7 @@ Status Channel::make_memory(Connection& connection, Store& store, CompletionQueu
 unsigned Channel::advance() {
     const unsigned work = pump_->advance();
     if (!pump_->failure().ok() || !failure_.ok()) [[unlikely]] {
-        end(pump_->failure());
+        end(failure_.ok() ? pump_->failure() : Status());
     }
     return work;
 }
@@ -246,10 +247,10 @@ void Channel::withdrawn(weft_key key) {
 
 /// It is called again as the operations on their way end. Those that succeed still count, so a
 /// peer may leave as soon as it has seen the last signal.
-void Channel::end(const Status& why) {
+void Channel::end(Status why) {
     const bool first = failure_.ok();
     if (first) {
-        failure_ = why;
+        failure_ = std::move(why);
     }
     if (pump_) {
         pump_->halt();
@@ -269,7 +270,7 @@ void Channel::tell_callers() {
 }
 
 /// Closes the callers' gate, and returns whether they have all left it.
-bool Channel::shut_out_callers() const {
+bool Channel::shut_out_callers() const try {
     // For a single call that copies for this long; the gates then stay held until `close`.
     const Instant deadline = Clock::now() + 10s;
     std::uint64_t& gate = static_cast<wire::Near*>(handle_.near)->gate;
@@ -299,6 +300,8 @@ bool Channel::shut_out_callers() const {
         }
     }
     return false;
+} catch (const std::bad_alloc&) {
+    return false; // A copy needs a little memory, and the destructor comes here too.
 }
 
 void Channel::Far::leave() {
@@ -311,7 +314,7 @@ void Channel::close() {
     stamp.erase();
     unlink();
     if (handle_.shared != nullptr) {
-        end(Status::error(WEFT_ERR_CANCELED, "the channel is closing"));
+        end(std::move(closing_));
         tell_callers();
         handle_.shared = nullptr;
     }

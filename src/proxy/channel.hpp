@@ -69,7 +69,8 @@ private:
 
     void withdrawn(weft_key key) override;
     void lost(const Status& why) override { end(why); }
-    void end(const Status& why);
+    /// Only the first reason counts.
+    void end(Status why);
     void tell_callers();
     [[nodiscard]] bool shut_out_callers() const;
 
@@ -95,6 +96,8 @@ private:
     std::optional<Pump> pump_;
     /// It never changes once the callers have been told.
     Status failure_;
+    /// Made ahead, since the destructor must not need memory.
+    Status closing_ = Status::error(WEFT_ERR_CANCELED, "the channel is closing");
 };
 
 } // namespace weft::proxy

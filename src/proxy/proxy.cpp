@@ -133,7 +133,11 @@ void Proxy::close() {
 
 void Proxy::run(const std::string& bus_id) {
     if (!bus_id.empty()) {
-        worker_.context().topology().bind_thread_near(bus_id);
+        try {
+            worker_.context().topology().bind_thread_near(bus_id);
+        } catch (const std::bad_alloc&) {
+            // It works on any core.
+        }
     }
     const Engine& engine = worker_.engine();
     const Duration yield_after = engine.settings.duration("WEFT_SPIN_TIME");

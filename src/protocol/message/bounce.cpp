@@ -8,8 +8,12 @@ BounceArea::~BounceArea() {
     }
     // Unpinning may wait for the GPU, so it is left to the service thread.
     void* address = region_->range.address;
-    engine_.service.retire(engine_.regions.withdraw(*region_).region, GateWords::owner_lost,
-                           [&memory = engine_.memory, address] { (void)memory.free(address); });
+    try {
+        engine_.service.retire(engine_.regions.withdraw(*region_).region, GateWords::owner_lost,
+                               [&memory = engine_.memory, address] { (void)memory.free(address); });
+    } catch (const std::bad_alloc&) {
+        // The memory goes with the context.
+    }
 }
 
 Status BounceArea::open(int device) {

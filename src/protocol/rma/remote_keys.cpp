@@ -12,8 +12,12 @@ void tell(const std::vector<Completion*>& waiters, const Status& outcome) {
 } // namespace
 
 void RemoteKey::destroy() {
-    if (region != nullptr && region->gate.is_open()) {
-        connection_.engine.service.give_up(connection_.info.context, std::move(region));
+    try {
+        if (region != nullptr && region->gate.is_open()) {
+            connection_.engine.service.give_up(connection_.info.context, std::move(region));
+        }
+    } catch (const std::bad_alloc&) {
+        // The service thread lets go of it when the key is withdrawn or the two workers part.
     }
     delete this;
 }
