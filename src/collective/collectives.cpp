@@ -41,9 +41,12 @@ Result<Group*> Collectives::create_group(Charter charter, std::uint64_t id, Comp
     if (circles_.contains(key)) {
         return Status::error(WEFT_ERR_BUSY, "by chance the group has another's key: change its id");
     }
-    auto owned = std::make_unique<Group>(workshop_, key, std::move(charter), cq);
-    Group* group = owned.get();
-    circles_.emplace(key, std::move(owned));
+    // Its place is made first, since a group holds its queue until `Group::destroy`.
+    decltype(circles_) apart;
+    std::unique_ptr<Circle>& place = apart[key];
+    place = std::make_unique<Group>(workshop_, key, std::move(charter), cq);
+    auto* group = static_cast<Group*>(place.get());
+    circles_.merge(apart);
     ++made;
     for (const Early& early : early_) {
         if (early.key == key) {

@@ -42,11 +42,14 @@ Founding::Founding(Circle& circle, const Charter& charter) : circle_(circle), ch
     for (const Exchange& step : steps_) {
         circle.involve(step.member);
     }
-    for (const PlaceName& place : charter.aggregators) {
-        circle.hold(false);
-        circle.workshop.courier.visit(
-            place, charter.secret,
-            visits_.emplace_back(*this, static_cast<std::uint32_t>(visits_.size())));
+}
+
+/// Not in the constructor, since the answers would outlive a group whose making then fails.
+void Founding::call_aggregators() {
+    while (visits_.size() < charter_.aggregators.size()) {
+        Visit& visit = visits_.emplace_back(*this, static_cast<std::uint32_t>(visits_.size()));
+        circle_.hold(false);
+        circle_.workshop.courier.visit(charter_.aggregators[visit.index], charter_.secret, visit);
     }
 }
 
@@ -127,6 +130,7 @@ Status Founding::write_notes() {
 }
 
 bool Founding::start_comparing(Agreement& agreement) {
+    call_aggregators();
     if (welcomes_ < visits_.size() || !write_notes().ok()) {
         return false;
     }

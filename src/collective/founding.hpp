@@ -59,6 +59,7 @@ private:
         std::array<std::uint64_t, 4> complements;
     };
 
+    void call_aggregators();
     void join(Visit& visit, const weft_completion& entry);
     Status measure(std::uint32_t member, LinkCost& worst);
     Status write_notes();

@@ -41,11 +41,10 @@ Status Group::post(const Order& order, const weft_op_params& params, CompletionQ
     if (reports.is_full() || collectives_.in_use() >= most_pending) [[unlikely]] {
         return Status::again();
     }
-    Collective& collective = collectives_.take(*this);
+    Collective& collective = take_with_entry(collectives_, *this, reports);
     collective.plan.ranks = ranks;
     collective.plan.own = own;
     collective.follows_stream = false;
-    reports.reserve();
     Status status = read_order(order, params, workshop.engine, collective);
     if (status.ok() && (params.flags & (WEFT_AFTER_STREAM | WEFT_AFTER_EVENT)) != 0) [[unlikely]] {
         status = workshop.engine.follow(params, collective);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/list.hpp"
+#include "base/pool.hpp"
 #include "protocol/message_type.hpp"
 #include "protocol/routes.hpp"
 #include "protocol/tuning.hpp"
@@ -127,6 +128,20 @@ private:
 
     std::shared_ptr<Mailbox> mailbox_;
 };
+
+/// Takes an operation's object from a pool whose use is limited, and reserves its entry. If there
+/// is no memory it does neither.
+template <typename Item, typename Owner>
+Item& take_with_entry(Pool<Item>& pool, Owner& owner, CompletionQueue& cq) {
+    Item& item = pool.take(owner);
+    try {
+        cq.reserve();
+    } catch (const std::bad_alloc&) {
+        pool.give_back(item);
+        throw;
+    }
+    return item;
+}
 
 /// How an operation with these options is reported.
 inline Report report_for(weft_op op, const weft_op_params& params, CompletionQueue& cq,

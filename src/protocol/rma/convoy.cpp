@@ -28,7 +28,8 @@ void Convoy::start() {
     run_.segments = segments_;
     begin();
     note(run_.connection->loss());
-    if (status().ok()) {
+    // It is empty if its first transfer has found no memory for an entry.
+    if (status().ok() && !segments_.empty()) {
         protocols_.start(run_, *key_, *path_, bytes_, *this);
     }
     complete({});

@@ -5,7 +5,6 @@
 namespace weft {
 
 void LoneTransfer::start(Run& run, RemoteKey& key, Path& path) {
-    report.cq->reserve(); // First, since it may fail.
     connection_ = run.connection;
     connection_->hold();
     key_ = &key;

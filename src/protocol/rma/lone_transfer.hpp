@@ -14,8 +14,8 @@ class LoneTransfer final : public Joint, public Ordered {
 public:
     explicit LoneTransfer(RmaProtocols& protocols) : protocols_(protocols) {}
 
-    /// No fence stands. The caller has filled in `segment` and `report`, and all of `run` but its
-    /// segments. The object may have been recycled on return.
+    /// No fence stands. The caller has reserved the entry, and filled in `segment`, `report` and
+    /// all of `run` but its segments. The object may have been recycled on return.
     void start(Run& run, RemoteKey& key, Path& path);
 
     Segment segment;

@@ -112,33 +112,27 @@ Status RmaOperation::gather(const AtomicCall& call, const weft_op_params& params
     return epilogue_.open_atomic(*connection_, call, params);
 }
 
-Status RmaOperation::post(const weft_op_params& params, CompletionQueue& cq) {
-    Status status = (params.flags & WEFT_INJECT) != 0 ? keep_copy() : Status();
-    if (status.ok()) {
-        status = epilogue_.open(*connection_, params);
+Status RmaOperation::finish_gathering(const weft_op_params& params) {
+    if ((params.flags & WEFT_INJECT) != 0) {
+        WEFT_TRY(keep_copy());
     }
+    WEFT_TRY(epilogue_.open(*connection_, params));
     const bool keys_known = std::all_of(groups_.begin(), groups_.end(), [](const Group& group) {
         return group.key->region != nullptr;
     });
-    if (status.ok() && keys_known && epilogue_.can_check()) {
-        status = check();
-    }
+    return keys_known && epilogue_.can_check() ? check() : Status();
+}
+
+Status RmaOperation::post(const weft_op_params& params, CompletionQueue& cq) {
     waits_.begin();
-    try {
-        cq.reserve();
-    } catch (const std::bad_alloc&) {
-        return discard(Status::error(WEFT_ERR_NO_MEMORY, "there is no memory for its entry"));
-    }
-    if (status.ok() && (params.flags & (WEFT_AFTER_STREAM | WEFT_AFTER_EVENT)) != 0) {
-        status = connection_->engine.follow(params, marker_);
-        if (status.is_pending()) {
-            ++connection_->engine.following;
-            waits_.add_part(std::exchange(status, {}));
+    if ((params.flags & (WEFT_AFTER_STREAM | WEFT_AFTER_EVENT)) != 0) {
+        if (Status started = connection_->engine.follow(params, marker_); !started.is_pending()) {
+            cq.cancel_reservation();
+            recycle();
+            return started;
         }
-    }
-    if (!status.ok()) {
-        cq.cancel_reservation();
-        return discard(std::move(status));
+        ++connection_->engine.following;
+        waits_.add_part();
     }
 
     accept(report_for(op_, params, cq, connection_->peer.id, length_));
@@ -154,11 +148,6 @@ Status RmaOperation::post(const weft_op_params& params, CompletionQueue& cq) {
     }
     waits_.complete({});
     return {};
-}
-
-Status RmaOperation::discard(Status why) {
-    recycle();
-    return why;
 }
 
 Status RmaOperation::keep_copy() {

@@ -71,10 +71,15 @@ public:
     /// Makes it an atomic, in place of any segment.
     Status gather(const AtomicCall& call, const weft_op_params& params);
 
-    /// After an error from either of these two, nothing has happened and the object has been
-    /// recycled.
+    /// Adds what the options ask for, and checks all of it unless a key has yet to be looked up.
+    Status finish_gathering(const weft_op_params& params);
+
+    /// For the caller, after an error or exception in any of the above.
+    void recycle();
+
+    /// The queue has a reservation. After an error it has none, nothing has happened, and the
+    /// object has been recycled.
     Status post(const weft_op_params& params, CompletionQueue& cq);
-    Status discard(Status why);
 
 private:
     /// Neighbouring segments with one key and one kind of local memory.
@@ -107,7 +112,6 @@ private:
     void stop_waiting(Status status);
     void run();
     void finished(Status status) override;
-    void recycle();
 
     RmaProtocols& protocols_;
     Connection* connection_ = nullptr;

@@ -64,11 +64,12 @@ Result<RemoteKey*> RemoteKeys::look_up(weft_key key) {
         forget(entry);
         return failure;
     }
-    auto* made = new RemoteKey(connection_, key);
-    cache_.emplace(key, made);
+    // First, since an answer that nobody waits for is harmless, and a wait for no answer is not.
     if (connection_.is_ready()) {
         ask(key);
     }
+    auto* made = new RemoteKey(connection_, key);
+    cache_.emplace(key, made);
     return made;
 }
 

@@ -8,8 +8,10 @@ Rma::Rma(Engine& engine, Connections& connections, Inbound& inbound, CompletionQ
       atomic_target_(engine, connections, own_regions_), atomic_replies_(engine),
       notifications_(engine, own_cq) {}
 
-Status Rma::transfer_batch(Peer& peer, Direction direction, SegmentArray segments,
-                           const weft_op_params& params, CompletionQueue& cq) {
+/// `gather(operation)` says what it is to do.
+template <typename Gather>
+Status Rma::post(Peer& peer, Direction direction, const weft_op_params& params, CompletionQueue& cq,
+                 const Gather& gather) {
     Connection& connection = connections_.use(peer);
     WEFT_TRY(connection.loss());
     if (!has_room(cq)) {
@@ -17,32 +19,46 @@ Status Rma::transfer_batch(Peer& peer, Direction direction, SegmentArray segment
     }
     RmaOperation& operation = protocols_.operations.take(protocols_);
     operation.open(connection, direction, params);
-    for (std::size_t index = 0; index < segments.count; ++index) {
-        weft_segment segment;
-        std::memcpy(&segment, segments.data + index * segments.stride, sizeof segment);
-        if (Status gathered = operation.gather(segment, params); !gathered.ok()) [[unlikely]] {
-            return operation.discard(
-                segments.count == 1
-                    ? std::move(gathered)
-                    : Status::error(gathered.code(), "segment ", index, ": ", gathered.message()));
+    Status status;
+    try {
+        status = gather(operation);
+        if (status.ok()) [[likely]] {
+            status = operation.finish_gathering(params);
         }
+        if (status.ok()) [[likely]] {
+            cq.reserve();
+        }
+    } catch (const std::bad_alloc&) {
+        operation.recycle();
+        return Status::error(WEFT_ERR_NO_MEMORY, "there is no memory for the operation");
+    }
+    if (!status.ok()) [[unlikely]] {
+        operation.recycle();
+        return status;
     }
     return operation.post(params, cq);
 }
 
+Status Rma::transfer_batch(Peer& peer, Direction direction, SegmentArray segments,
+                           const weft_op_params& params, CompletionQueue& cq) {
+    return post(peer, direction, params, cq, [&](RmaOperation& operation) -> Status {
+        for (std::size_t index = 0; index < segments.count; ++index) {
+            weft_segment segment;
+            std::memcpy(&segment, segments.data + index * segments.stride, sizeof segment);
+            if (Status gathered = operation.gather(segment, params); !gathered.ok()) [[unlikely]] {
+                return segments.count == 1 ? std::move(gathered)
+                                           : Status::error(gathered.code(), "segment ", index, ": ",
+                                                           gathered.message());
+            }
+        }
+        return {};
+    });
+}
+
 Status Rma::atomic_in_general(Peer& peer, const AtomicCall& call, const weft_op_params& params,
                               CompletionQueue& cq) {
-    Connection& connection = connections_.use(peer);
-    WEFT_TRY(connection.loss());
-    if (!has_room(cq)) {
-        return Status::again();
-    }
-    RmaOperation& operation = protocols_.operations.take(protocols_);
-    operation.open(connection, Direction::put, params);
-    if (Status gathered = operation.gather(call, params); !gathered.ok()) [[unlikely]] {
-        return operation.discard(std::move(gathered));
-    }
-    return operation.post(params, cq);
+    return post(peer, Direction::put, params, cq,
+                [&](RmaOperation& operation) { return operation.gather(call, params); });
 }
 
 bool Rma::begin_put_stream(Connection& connection, RemoteKey& key, Route& route,
@@ -164,8 +180,7 @@ Result<std::unique_ptr<Explanation>> Rma::explain(Peer& peer, MemoryInfo local,
 }
 
 Rma::Waiter& Rma::accept_waiter(const Report& report) {
-    Waiter& waiter = waiters_.take(*this);
-    report.cq->reserve();
+    Waiter& waiter = take_with_entry(waiters_, *this, *report.cq);
     waiter.report = report;
     waiter.begin();
     return waiter;

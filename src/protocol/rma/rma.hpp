@@ -70,6 +70,9 @@ private:
                                     engine_.max_operations;
     }
 
+    template <typename Gather>
+    Status post(Peer& peer, Direction direction, const weft_op_params& params, CompletionQueue& cq,
+                const Gather& gather);
     Status atomic_in_general(Peer& peer, const AtomicCall& call, const weft_op_params& params,
                              CompletionQueue& cq);
     bool begin_put_stream(Connection& connection, RemoteKey& key, Route& route,
@@ -157,7 +160,7 @@ template <Direction TheDirection>
             convoy->add(piece, report_for(op, params, cq, peer.id, piece.length));
             return {};
         }
-        LoneTransfer& lone = protocols_.lone_transfers.take(protocols_);
+        LoneTransfer& lone = take_with_entry(protocols_.lone_transfers, protocols_, cq);
         lone.segment = piece;
         lone.report = report_for(op, params, cq, peer.id, piece.length);
         busy.user = asks_driver ? &lone : nullptr;
