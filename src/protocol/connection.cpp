@@ -164,11 +164,8 @@ unsigned Connection::attend() {
             ask_attention();
             return 0;
         }
-        end_pending_work();
     }
-    for (TaskQueue* queue : queues()) {
-        queue->abandon(loss_);
-    }
+    end_pending_work();
     if (holds_ == 0) {
         state_ = State::closed;
         parts_ = {};
@@ -178,20 +175,25 @@ unsigned Connection::attend() {
     return 1;
 }
 
+/// Each lane and part is told once. After an exception the next call goes on with the rest, since
+/// one that has not been told may still lend a buffer, or point here.
 void Connection::end_pending_work() {
     state_ = State::lost;
     deaf_ = true;
-    for (Lane& lane : lanes) {
-        if (lane.endpoint != nullptr) {
-            lane.endpoint->abort(loss_);
+    while (lanes_told_ < lanes.size()) {
+        if (const auto& endpoint = lanes[lanes_told_++].endpoint) {
+            endpoint->abort(loss_);
         }
     }
-    for (const auto& part : parts_) {
-        if (part != nullptr) {
+    while (parts_told_ < parts_.size()) {
+        if (const auto& part = parts_[parts_told_++]) {
             part->lost(loss_);
         }
     }
     order.lift_all_fences();
+    for (TaskQueue* queue : queues()) {
+        queue->abandon(loss_);
+    }
 }
 
 } // namespace weft

@@ -121,6 +121,8 @@ public:
     /// The same, without waiting for what the peer has sent.
     void cut(Status why);
 
+    /// Has the worker call `attend` in its next poll.
+    void ask_attention();
     /// Gives the waiting tasks a turn, and moves a lost connection on. Returns how much was done.
     unsigned attend();
 
@@ -151,7 +153,6 @@ private:
     std::array<TaskQueue*, 6> queues() {
         return {&transfers, &replies, &requests, &sends, &notifications, &notification_credits};
     }
-    void ask_attention();
     void end_pending_work();
 
     State state_ = State::connecting;
@@ -159,6 +160,9 @@ private:
     Endpoint* messages_ = nullptr;
     std::size_t holds_ = 0;
     Status loss_;
+    /// How many lanes and parts have been told of the loss.
+    std::size_t lanes_told_ = 0;
+    std::size_t parts_told_ = 0;
     std::array<std::unique_ptr<ProtocolState>, ProtocolState::slot_count> parts_;
 };
 

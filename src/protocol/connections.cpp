@@ -77,7 +77,14 @@ unsigned Connections::attend() {
     unsigned work = 0;
     while (Connection* connection = asking.pop_front()) {
         const State before = connection->state();
-        work += connection->attend();
+        try {
+            work += connection->attend();
+        } catch (...) {
+            // The worker's closing still has to take each of them to its end.
+            engine_.attention.take_all(asking);
+            connection->ask_attention();
+            throw;
+        }
         Peer& peer = connection->peer;
         if (connection->state() >= State::lost && !peer.has_left_messages) {
             peers_.forget_address(peer);

@@ -1,5 +1,7 @@
 #include "protocol/engine.hpp"
 
+#include "protocol/rma/remote_keys.hpp"
+
 namespace weft {
 
 Engine::Engine(const Commons& commons, std::uint32_t worker, std::shared_ptr<Mailbox> mailbox)
@@ -23,6 +25,14 @@ Engine::Engine(const Commons& commons, std::uint32_t worker, std::shared_ptr<Mai
                 slot.transport + opened.missing,
                 concat("a worker has to do without ", slot.transport, ": ", opened.missing));
         }
+    }
+}
+
+Engine::~Engine() {
+    ifaces.clear();
+    copier.reset();
+    while (const RemoteKey* key = remote_keys.pop_front()) {
+        delete key;
     }
 }
 

@@ -18,6 +18,7 @@ namespace weft {
 
 class Connection;
 class Outbound;
+class RemoteKey;
 
 /// The parts of a context that its workers use.
 struct Commons {
@@ -43,6 +44,7 @@ struct NeedsAttention;
 class Engine : public Commons, Immovable {
 public:
     Engine(const Commons& commons, std::uint32_t worker, std::shared_ptr<Mailbox> mailbox);
+    ~Engine();
 
     /// Has `object.*Member(connection, header, payload)` take the messages of one type. It answers
     /// as `MessageSink::receive` does.
@@ -114,6 +116,9 @@ public:
     List<Connection, NeedsAttention> attention;
     /// Work for the end of the next poll that belongs to no connection.
     TaskQueue chores;
+    /// Of all peers. Those of operations that never end go with the engine, and so after the ifaces
+    /// and the copier, which may hold their gates.
+    List<RemoteKey, RemoteKey> remote_keys;
 
     const bool pin_regions;
     const std::size_t max_operations;

@@ -73,7 +73,7 @@ void Delivery::copy_stored(std::uint64_t length) {
 
 void Delivery::fetch(std::uint64_t position, std::uint64_t length) {
     note(connection_ == nullptr ? arrival_->from->loss : connection_->loss());
-    if (!status().ok()) {
+    if (connection_ == nullptr || !status().ok()) {
         return;
     }
     const Label& label = arrival_->label;

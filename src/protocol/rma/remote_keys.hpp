@@ -9,9 +9,11 @@
 namespace weft {
 
 /// It lives while it is in the cache or an operation uses it.
-class RemoteKey : Immovable {
+class RemoteKey : public ListNode<RemoteKey> {
 public:
-    RemoteKey(Connection& connection, weft_key its_key) : key(its_key), connection_(connection) {}
+    RemoteKey(Connection& connection, weft_key its_key) : key(its_key), connection_(connection) {
+        connection.engine.remote_keys.push_back(*this);
+    }
 
     void use() { ++users_; }
     void release() {
@@ -49,6 +51,7 @@ public:
     Route* atomic_route = nullptr;
 
 private:
+    friend class Engine;
     friend class RemoteKeys;
 
     struct Chosen {
