@@ -35,7 +35,7 @@ private:
 /// free it yet, so the driver need not be asked again: that would take a third of a put's time.
 struct BusyAllocation {
     [[nodiscard]] bool holds(const Segment& segment) const {
-        return user != nullptr &&
+        return user != nullptr && segment.local != nullptr &&
                within(reinterpret_cast<std::uintptr_t>(segment.local) - identified.begin,
                       segment.length, identified.end - identified.begin);
     }
