@@ -62,6 +62,7 @@ void Circle::finish(Status why, const Notice& last_word) {
     }
     end_ = std::move(why);
     workshop.courier.cancel(WEFT_ANY_PEER, key, key_mask | tag::data);
+    workshop.courier.discard(key);
     for (const Member& member : members_) {
         if (member.is_owed_word) {
             hold(true); // The user may stop polling once it has heard of the failure.
@@ -88,7 +89,10 @@ void Circle::hear(weft_peer_id from, const Notice& notice) {
     }
     members_[*member].last_word = notice;
     workshop.courier.cancel(from, key, key_mask);
-    if (notice.kind == Notice::Kind::failed) {
+    if (has_ended()) {
+        // Its step of an agreement may wait for a receive here, as this member's does there.
+        workshop.courier.discard(key);
+    } else if (notice.kind == Notice::Kind::failed) {
         fail(explain(*member, notice), notice.member);
     }
 }
