@@ -153,22 +153,16 @@ void Lender::GuardRetirement::finished(Status /*status*/) {
 }
 
 void BorrowedTransfers::start(const Job& job, Joint& whole) {
-    // A copy, checked again, since the bytes may lie where the peer can change them.
-    std::array<std::byte, Lent::most_bytes> copy;
-    const Bytes loan(copy.data(), std::min(job.loan.size(), copy.size()));
-    std::copy_n(job.loan.begin(), loan.size(), copy.begin());
     std::uint64_t end = 0;
-    if (LoanTerms first{}; LoanTerms::read(*job.connection, loan, first)) {
-        LoanTerms::for_each(loan,
-                            [&](const LoanTerms& part, Bytes /*own*/) { end += part.length; });
-    }
+    LoanTerms::for_each(job.loan,
+                        [&](const LoanTerms& part, Bytes /*own*/) { end += part.length; });
     if (!std::all_of(job.segments.begin(), job.segments.end(), [&](const Segment& segment) {
             return within(segment.offset, segment.length, end);
         })) [[unlikely]] {
         whole.note(Status::error(WEFT_ERR_PROTOCOL, "the peer has lent too short a buffer"));
         return;
     }
-    LoanTerms::for_each(loan, [&](const LoanTerms& terms, Bytes own) {
+    LoanTerms::for_each(job.loan, [&](const LoanTerms& terms, Bytes own) {
         Request& request = requests_.take(*this);
         whole.add_part();
         request.start(job, terms, own, whole);

@@ -130,7 +130,7 @@ public:
     struct Job {
         Connection* connection = nullptr;
         Direction direction = Direction::get;
-        /// It has passed `LoanTerms::read`, and is copied.
+        /// It has passed `LoanTerms::read` where the peer cannot change it, and is copied.
         Bytes loan;
         /// Their offsets count from the start of the loan. None is empty, and they are copied.
         std::span<const Segment> segments;

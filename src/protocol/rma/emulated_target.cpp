@@ -85,12 +85,17 @@ Status EmulatedTarget::write_bulk(const emulated::Put& put, Payload& payload) {
     return {};
 }
 
-bool EmulatedTarget::read_arrived(Connection& connection, Bytes header, Bytes loan) {
+bool EmulatedTarget::read_arrived(Connection& connection, Bytes header, Bytes payload) {
     PerPeer& peer = connection.part<PerPeer>();
+    // A copy, since the peer could change the lane's bytes after they have been checked.
+    std::array<std::byte, Lent::most_bytes> copy;
+    const Bytes loan(copy.data(), std::min(payload.size(), copy.size()));
+    std::copy_n(payload.begin(), loan.size(), copy.begin());
     emulated::Put put{};
     LoanTerms terms{};
-    if (!read_exactly(header, put) || !LoanTerms::read(connection, loan, terms) || terms.key != 0 ||
-        terms.length == 0 || peer.unanswered == emulated::window) {
+    if (!read_exactly(header, put) || loan.size() != payload.size() ||
+        !LoanTerms::read(connection, loan, terms) || terms.key != 0 || terms.length == 0 ||
+        peer.unanswered == emulated::window) {
         return connection.reject("put to be read");
     }
     ++peer.unanswered;

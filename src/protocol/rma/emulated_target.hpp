@@ -71,7 +71,7 @@ private:
 
     bool put_arrived(Connection& connection, Bytes header, Bytes payload);
     bool bulk_put_arrived(Connection& connection, Bytes header, Payload& payload);
-    bool read_arrived(Connection& connection, Bytes header, Bytes loan);
+    bool read_arrived(Connection& connection, Bytes header, Bytes payload);
     bool get_arrived(Connection& connection, Bytes header, Bytes payload);
     Status write(Connection& connection, const emulated::Put& put, Bytes payload);
     Status write_bulk(const emulated::Put& put, Payload& payload);
