@@ -1,11 +1,15 @@
-# The tests of messages that need the library's insides, or their own operator new.
+# The tests of the protocols that need the library's insides, or their own operator new.
 check_PROGRAMS += test/weft-test-message
 TESTS += test/weft-test-message
 test_weft_test_message_SOURCES = \
 	%D%/allocation_test.cpp \
+	%D%/exhaustion_test.cpp \
 	%D%/faulty_peer.hpp \
 	%D%/fuzz_test.cpp \
-	%D%/malformed_test.cpp
+	%D%/leftover_test.cpp \
+	%D%/malformed_test.cpp \
+	%D%/pair.hpp \
+	%D%/starvation.hpp
 test_weft_test_message_CPPFLAGS = $(TEST_CPPFLAGS)
 test_weft_test_message_CXXFLAGS = $(TEST_CXXFLAGS)
 test_weft_test_message_LDFLAGS = $(TEST_LINK_FLAGS)

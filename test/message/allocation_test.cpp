@@ -1,5 +1,6 @@
 // Steady traffic allocates nothing and takes no lock, by any protocol. This program's operator new
 // and pthread_mutex_lock count.
+#include "message/starvation.hpp"
 #include "support/side.hpp"
 
 #include <dlfcn.h>
@@ -29,7 +30,7 @@ extern "C" [[gnu::visibility("default")]] int pthread_mutex_lock(pthread_mutex_t
 // All the forms that the library uses, since a sanitizer brings its own for those that are left.
 void* operator new(std::size_t size, const std::nothrow_t& /*tag*/) noexcept {
     ++allocations;
-    return std::malloc(size > 0 ? size : 1);
+    return Starvation::grants_one() ? std::malloc(size > 0 ? size : 1) : nullptr;
 }
 void* operator new(std::size_t size) {
     void* memory = operator new(size, std::nothrow);
