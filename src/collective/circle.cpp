@@ -1,5 +1,7 @@
 #include "collective/circle.hpp"
 
+#include "base/peer_status.hpp"
+
 namespace weft::collective {
 
 void Circle::admit(std::uint32_t member, Peer& peer) {
@@ -60,6 +62,7 @@ void Circle::finish(Status why, const Notice& last_word) {
     }
     end_ = std::move(why);
     workshop.courier.cancel(WEFT_ANY_PEER, key, key_mask | tag::data);
+    workshop.courier.discard(key);
     for (const Member& member : members_) {
         if (member.is_owed_word) {
             hold(true); // The user may stop polling once it has heard of the failure.
@@ -86,7 +89,10 @@ void Circle::hear(weft_peer_id from, const Notice& notice) {
     }
     members_[*member].last_word = notice;
     workshop.courier.cancel(from, key, key_mask);
-    if (notice.kind == Notice::Kind::failed) {
+    if (has_ended()) {
+        // Its step of an agreement may wait for a receive here, as this member's does there.
+        workshop.courier.discard(key);
+    } else if (notice.kind == Notice::Kind::failed) {
         fail(explain(*member, notice), notice.member);
     }
 }
@@ -98,7 +104,7 @@ Status Circle::explain(std::uint32_t member, const Notice& notice) const {
     if (notice.kind == Notice::Kind::left) {
         return Status::error(WEFT_ERR_PEER_LOST, culprit, " has left the group", witness);
     }
-    const auto code = static_cast<weft_status>(-notice.detail);
+    const weft_status code = failure_from_peer(-notice.detail);
     if (code == WEFT_ERR_PEER_LOST) {
         return Status::error(code, culprit, " has been lost to the group", witness);
     }
@@ -108,8 +114,7 @@ Status Circle::explain(std::uint32_t member, const Notice& notice) const {
                              "aggregators or settings",
                              witness);
     }
-    return Status::error(code < WEFT_AGAIN && code > WEFT_ERR_MISMATCH ? code : WEFT_ERR_PROTOCOL,
-                         "the group has failed at ", culprit, witness,
+    return Status::error(code, "the group has failed at ", culprit, witness,
                          " (WEFT_LOG=info shows the cause there)");
 }
 

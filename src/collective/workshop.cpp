@@ -12,11 +12,14 @@ Workshop::Workshop(Worker& its_worker)
 
 Workshop::~Workshop() {
     for (const Scratch& scratch : scratch_) {
-        worker.context().deregister(*scratch.bytes.region,
-                                    [&memory = engine.memory, address = scratch.bytes.address] {
-                                        // If it fails, it goes with the context.
-                                        static_cast<void>(memory.free(address));
-                                    });
+        try {
+            worker.context().deregister(*scratch.bytes.region,
+                                        [&memory = engine.memory, address = scratch.bytes.address] {
+                                            static_cast<void>(memory.free(address));
+                                        });
+        } catch (const std::bad_alloc&) {
+            // What is not freed here goes with the context.
+        }
     }
 }
 
@@ -87,8 +90,7 @@ Counter& Workshop::counter(const char* operation, const char* protocol, const Pe
     if (connection == nullptr || connection->max_payload == 0) {
         return engine.counters.find(operation, protocol, "none", "none");
     }
-    const TransportSlot& slot = engine.transports.slots()[connection->message_slot];
-    return engine.counters.find(operation, protocol, slot.transport.c_str(), slot.device.c_str());
+    return engine.counter(operation, protocol, connection->message_slot);
 }
 
 } // namespace weft::collective

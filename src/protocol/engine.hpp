@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/list.hpp"
+#include "base/pool.hpp"
 #include "protocol/message_type.hpp"
 #include "protocol/routes.hpp"
 #include "protocol/tuning.hpp"
@@ -17,6 +18,7 @@ namespace weft {
 
 class Connection;
 class Outbound;
+class RemoteKey;
 
 /// The parts of a context that its workers use.
 struct Commons {
@@ -42,6 +44,7 @@ struct NeedsAttention;
 class Engine : public Commons, Immovable {
 public:
     Engine(const Commons& commons, std::uint32_t worker, std::shared_ptr<Mailbox> mailbox);
+    ~Engine();
 
     /// Has `object.*Member(connection, header, payload)` take the messages of one type. It answers
     /// as `MessageSink::receive` does.
@@ -80,6 +83,9 @@ public:
     void pin_if_registered(const std::byte* buffer, std::size_t length, int device,
                            MemoryInfo& kind);
 
+    /// The names must outlive the worker.
+    Counter& counter(const char* operation, const char* protocol, std::uint32_t slot);
+
     /// Holds `completion` back until the stream or event that the operation names.
     Status follow(const weft_op_params& params, Completion& completion) const;
 
@@ -110,6 +116,9 @@ public:
     List<Connection, NeedsAttention> attention;
     /// Work for the end of the next poll that belongs to no connection.
     TaskQueue chores;
+    /// Of all peers. Those of operations that never end go with the engine, and so after the ifaces
+    /// and the copier, which may hold their gates.
+    List<RemoteKey, RemoteKey> remote_keys;
 
     const bool pin_regions;
     const std::size_t max_operations;
@@ -124,6 +133,20 @@ private:
 
     std::shared_ptr<Mailbox> mailbox_;
 };
+
+/// Takes an operation's object from a pool whose use is limited, and reserves its entry. If there
+/// is no memory it does neither.
+template <typename Item, typename Owner>
+Item& take_with_entry(Pool<Item>& pool, Owner& owner, CompletionQueue& cq) {
+    Item& item = pool.take(owner);
+    try {
+        cq.reserve();
+    } catch (const std::bad_alloc&) {
+        pool.give_back(item);
+        throw;
+    }
+    return item;
+}
 
 /// How an operation with these options is reported.
 inline Report report_for(weft_op op, const weft_op_params& params, CompletionQueue& cq,

@@ -14,8 +14,8 @@ class LoneTransfer final : public Joint, public Ordered {
 public:
     explicit LoneTransfer(RmaProtocols& protocols) : protocols_(protocols) {}
 
-    /// No fence stands. The caller has filled in `segment` and `report`, and all of `run` but its
-    /// segments. The object may have been recycled on return.
+    /// No fence stands. The caller has reserved the entry, and filled in `segment`, `report` and
+    /// all of `run` but its segments. The object may have been recycled on return.
     void start(Run& run, RemoteKey& key, Path& path);
 
     Segment segment;
@@ -35,7 +35,7 @@ private:
 /// free it yet, so the driver need not be asked again: that would take a third of a put's time.
 struct BusyAllocation {
     [[nodiscard]] bool holds(const Segment& segment) const {
-        return user != nullptr &&
+        return user != nullptr && segment.local != nullptr &&
                within(reinterpret_cast<std::uintptr_t>(segment.local) - identified.begin,
                       segment.length, identified.end - identified.begin);
     }
