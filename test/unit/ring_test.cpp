@@ -1,5 +1,7 @@
 // The shared memory ring: order and contents over many laps, room, and a writer's nonsense.
+// And the bell, when a peer leaves a pull unfinished.
 #include "support/harness.hpp"
+#include "transport/shm/bell.hpp"
 #include "transport/shm/ring.hpp"
 
 #include <algorithm>
@@ -139,5 +141,43 @@ WEFT_TEST(ring_with_impossible_lengths_is_garbled) {
         Rig rig(0);
         rig.ring->slots[0].summary = Cursor().number() | lengths;
         CHECK_EQUAL(rig.reader.read(rig.received), Outcome::garbled);
+    }
+}
+
+WEFT_TEST(bell_hears_the_heir_of_a_peer_that_died_in_a_pull) {
+    Result<Bell> bell = Bell::create();
+    CHECK(bell.ok());
+    const auto mapping = Mapping::map(bell->file(), 0, sizeof(BellPage), Mapping::Use::internal);
+    const auto rope = BellRope::open(bell->file(), bell->name(), 0);
+    CHECK(mapping.ok() && rope.ok());
+    reinterpret_cast<BellPage*>(mapping->data())->peers[0] = 1; // The first step of a pull.
+    CHECK(bell->arm());
+    rope->pull(bell->socket());
+    CHECK(bell->has_rung() && wait_readable(bell->socket().get(), Clock::now()));
+}
+
+WEFT_TEST(bell_wakes_once_for_each_sleep_though_a_peer_fails_to_knock) {
+    Result<Bell> bell = Bell::create();
+    CHECK(bell.ok());
+    const auto pull = [&](std::uint32_t index, const Socket& through) {
+        const auto rope = BellRope::open(bell->file(), bell->name(), index);
+        CHECK(rope.ok());
+        rope->pull(through);
+    };
+    const auto is_knocked = [&] {
+        char knock = 0;
+        return recv(bell->socket().get(), &knock, 1, 0) == 1;
+    };
+    for (int sleep = 0; sleep < 2; ++sleep) {
+        CHECK(bell->arm());
+        pull(0, Socket());
+        CHECK(!is_knocked());
+        pull(1, bell->socket());
+        CHECK(is_knocked());
+        pull(2, bell->socket());
+        CHECK(!is_knocked());
+        unsigned heard = 0;
+        bell->answer([&](std::uint32_t index) { heard |= 1U << index; });
+        CHECK_EQUAL(heard, 0b111U);
     }
 }

@@ -34,7 +34,7 @@ bool Bell::arm() {
     char ignored = 0;
     for (int left = 16; left > 0 && recv(socket_.get(), &ignored, 1, 0) >= 0; --left) {
     }
-    page().sleeping.store(1);
+    page().sleeping.store(sleep_ += 2);
     return !has_rung();
 }
 
@@ -53,19 +53,23 @@ BellRope::BellRope(Mapping mapping, const BellName& name, std::uint32_t index)
 void BellRope::pull(const Socket& through) const {
     auto& page = *reinterpret_cast<BellPage*>(mapping_.data());
     const std::uint64_t bit = std::uint64_t{1} << index_ % 64;
-    if ((page.peers[index_ / 64].fetch_or(bit) & bit) != 0) {
+    const std::uint64_t group = std::uint64_t{1} << index_ / 64;
+    // The first bit alone may have been left by a dead peer that had this index.
+    if ((page.peers[index_ / 64].fetch_or(bit) & bit) != 0 && (page.groups.load() & group) != 0) {
         return; // Our last pull has not been answered yet.
     }
-    page.groups.fetch_or(std::uint64_t{1} << index_ / 64);
-    if (page.sleeping.load() == 0 || page.sleeping.exchange(0) == 0) {
+    page.groups.fetch_or(group);
+    std::uint32_t sleep = page.sleeping.load();
+    if (sleep == 0) {
         return;
     }
     const auto knock = [this](const Socket& socket) {
         return sendto(socket.get(), "", 1, MSG_NOSIGNAL, name_.get(), name_.length()) >= 0;
     };
     // Unread datagrams count against their sender, so many stopped peers could fill this socket.
-    if (!knock(through) && errno == EAGAIN) {
-        knock(Socket::open(AF_UNIX, SOCK_DGRAM));
+    if (knock(through) || (errno == EAGAIN && knock(Socket::open(AF_UNIX, SOCK_DGRAM)))) {
+        // Only now may others spare themselves the call, and only for the sleep that this ends.
+        page.sleeping.compare_exchange_strong(sleep, 0);
     }
 }
 

@@ -22,6 +22,7 @@ struct BellPage {
 
     /// Bit n: `peers[n]` has a bit set.
     std::atomic<std::uint64_t> groups;
+    /// Zero, or the number of the worker's present sleep.
     std::atomic<std::uint32_t> sleeping;
     alignas(64) std::array<std::atomic<std::uint64_t>, 64> peers;
 };
@@ -61,6 +62,7 @@ private:
     Descriptor file_;
     Mapping mapping_;
     Socket socket_;
+    std::uint32_t sleep_ = 1; ///< Odd, so that it is not zero when it wraps.
 };
 
 /// The way to a peer's bell.
@@ -69,7 +71,8 @@ public:
     /// `index` is the one that the bell's owner gave this peer.
     static Result<BellRope> open(const Descriptor& file, const BellName& name, std::uint32_t index);
 
-    /// `through` is any datagram socket.
+    /// `through` is any datagram socket. A process that stops or dies at any point of this keeps no
+    /// other from being heard.
     void pull(const Socket& through) const;
 
 private:
