@@ -139,6 +139,19 @@ WEFT_TEST(helper_of_a_pinned_thread_gets_more_cpus_and_its_maker_stays_pinned) {
     CHECK_EQUAL(own_cpu_count(), 1);
 }
 
+WEFT_TEST(helper_that_finds_no_memory_stays_where_it_is_and_the_next_one_moves) {
+    pin_to_one_cpu();
+    bool starved = true;
+    Topology topology(
+        "", [&] { return std::exchange(starved, false) ? throw std::bad_alloc() : two_gpus(); },
+        nullptr);
+    topology.bind_thread_near(first_gpu);
+    CHECK(!starved);
+    CHECK_EQUAL(own_cpu_count(), 1);
+    topology.bind_thread_near(first_gpu);
+    CHECK(own_cpu_count() > 1);
+}
+
 WEFT_TEST(helper_takes_the_near_cpus_that_are_allowed_or_else_all_allowed) {
     const cpu_set_t cpus = own_cpus();
     if (!CPU_ISSET(0, &cpus) || !CPU_ISSET(1, &cpus)) {

@@ -1,13 +1,12 @@
 #include "base/topology/hwloc_tree.hpp"
 
+#include "base/file.hpp"
+#include "base/system.hpp"
 #include "base/topology/bus_id.hpp"
-
-#include <unistd.h>
 
 #include <array>
 #include <cerrno>
 #include <cstdint>
-#include <cstdio>
 #include <new>
 #include <system_error>
 
@@ -40,23 +39,6 @@ std::string errno_text() {
     return std::generic_category().message(errno);
 }
 
-Result<std::string> read_file(const std::string& path) {
-    struct Close {
-        void operator()(std::FILE* file) const { std::fclose(file); }
-    };
-    const std::unique_ptr<std::FILE, Close> file(std::fopen(path.c_str(), "re"));
-    std::string text;
-    std::array<char, 4096> block{};
-    while (file && std::ferror(file.get()) == 0 && text.size() <= largest_file) {
-        if (std::feof(file.get()) != 0) {
-            return text;
-        }
-        text.append(block.data(), std::fread(block.data(), 1, block.size(), file.get()));
-    }
-    return Status::error(WEFT_ERR_INVALID_SETTING, "cannot read ", path, ": ",
-                         text.size() > largest_file ? "it is larger than 64 MiB" : errno_text());
-}
-
 } // namespace
 
 HwlocTree::HwlocTree() {
@@ -86,9 +68,9 @@ Result<HwlocTree> HwlocTree::discover() {
 }
 
 Result<HwlocTree> HwlocTree::read(const std::string& xml_file) {
-    const Result<std::string> xml = read_file(xml_file);
+    const Result<std::string> xml = read_file(xml_file, largest_file);
     if (!xml.ok()) {
-        return xml.status();
+        return Status::error(WEFT_ERR_INVALID_SETTING, xml_file, ": ", xml.status().message());
     }
     HwlocTree tree;
     hwloc_topology_set_io_types_filter(tree.get(), HWLOC_TYPE_FILTER_KEEP_ALL);
@@ -138,9 +120,9 @@ Status HwlocTree::bind_thread(const std::string& cpus) const {
 
 Status HwlocTree::prefer_node(int numa_node, void* address, std::size_t length) const {
     // A page that the range only touches also holds the data of others.
-    const auto page = static_cast<std::uintptr_t>(sysconf(_SC_PAGESIZE));
+    const std::uintptr_t page = page_size();
     const auto start = reinterpret_cast<std::uintptr_t>(address);
-    const std::uintptr_t first = (start + page - 1) / page * page;
+    const std::uintptr_t first = round_up(start, page);
     const std::uintptr_t end = (start + length) / page * page;
     if (end <= first) {
         return {};

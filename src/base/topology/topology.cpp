@@ -6,6 +6,7 @@
 #include "base/topology/hwloc_tree.hpp"
 #include "base/topology/layout_builder.hpp"
 
+#include <new>
 #include <utility>
 
 namespace weft {
@@ -105,7 +106,7 @@ double Topology::peer_bandwidth(std::string_view bus_id, std::string_view other_
     return link(bus_id, other_bus_id).gb_s;
 }
 
-void Topology::bind_thread_near(std::string_view bus_id) {
+void Topology::bind_thread_near(std::string_view bus_id) try {
     if (injected() || !load().ok()) {
         return;
     }
@@ -115,6 +116,8 @@ void Topology::bind_thread_near(std::string_view bus_id) {
     if (status.failed()) {
         log(WEFT_LOG_DEBUG, status.message());
     }
+} catch (const std::bad_alloc&) {
+    // Threads begin with this call, where nobody catches; and they can run anywhere.
 }
 
 void Topology::place_memory_near(std::string_view bus_id, void* address, std::size_t length) {
