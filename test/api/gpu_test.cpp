@@ -340,6 +340,9 @@ WEFT_TEST(gpu_a_dead_owners_memory_is_let_go) {
         rank.expect(WEFT_OP_PEER_CONNECTED);
         rank.expect(WEFT_OP_GET);
         local.check_all(0, {{0, mib, 1}});
+        if (transport_allowed("cuda_ipc") && processes_share_host()) {
+            CHECK(gpu_free_bytes() + size / 2 < before);
+        }
         rank.kill(1);
         CHECK_EQUAL(rank.next().op, WEFT_OP_PEER_LOST);
         await_free_memory(rank, before);

@@ -1,28 +1,13 @@
 // GPU memory that a peer has opened for a message goes back to the GPU.
 #include "field/field.hpp"
 
-#include <fstream>
-
 using namespace weft::test;
 
 namespace {
 
-/// The double counts only a process's own allocations, so what it has mapped is taken off too.
-std::size_t free_bytes() {
-    std::size_t bytes = gpu_free_bytes();
-    std::ifstream maps("/proc/self/maps");
-    for (std::string line; std::getline(maps, line);) {
-        if (line.find("memfd:cuda-double") != std::string::npos) {
-            bytes -= std::stoull(line.substr(line.find('-') + 1), nullptr, 16) -
-                     std::stoull(line, nullptr, 16);
-        }
-    }
-    return bytes;
-}
-
 /// Leaves room for what Weft and the driver keep for good: streams, kernels and their stacks.
 bool has_come_back(std::size_t free_before) {
-    return free_bytes() + (gpu_is_double() ? 256 * kib : 32 * mib) >= free_before;
+    return gpu_free_bytes() + (gpu_is_double() ? 256 * kib : 32 * mib) >= free_before;
 }
 
 /// Only the ends are filled and checked, since gibibytes would take minutes through the host.
@@ -53,7 +38,7 @@ Setup by_reading(const char* idle_time) {
 
 std::size_t free_bytes_at_rest(Rank& rank) {
     rank.barrier();
-    const std::size_t bytes = free_bytes();
+    const std::size_t bytes = gpu_free_bytes();
     rank.barrier();
     return bytes;
 }

@@ -329,13 +329,19 @@ CUresult cuFlushGPUDirectRDMAWrites(CUflushGPUDirectRDMAWritesTarget /*target*/,
     return CUDA_SUCCESS;
 }
 
-/// It counts what this process has allocated, until the last importer has let go of it.
+/// It counts what this process has allocated, until the last importer has let go of it; and what
+/// this process keeps occupied by mapping it.
 CUresult cuMemGetInfo(std::size_t* free, std::size_t* total) {
     DOUBLE_ENTER(needs_context);
     const std::lock_guard lock(state().mutex);
     ledger().settle();
     *total = gpu_memory;
-    *free = gpu_memory - ledger().used.at(current_context()->device);
+    const int device = current_context()->device;
+    std::size_t used = ledger().used.at(device);
+    for (const auto& [begin, block] : state().blocks) {
+        used += block.backing && block.backing->imported && block.device == device ? block.size : 0;
+    }
+    *free = gpu_memory - std::min(used, gpu_memory);
     return CUDA_SUCCESS;
 }
 
