@@ -31,7 +31,7 @@ test_weft_test_cuda_SOURCES = \
 	test/cuda/rig.cpp test/cuda/rig.hpp test/cuda/two_processes.cpp test/cuda/two_processes.hpp \
 	test/cuda/provider_test.cpp test/cuda/copier_test.cpp test/cuda/failure_test.cpp \
 	test/cuda/atomic_test.cpp test/cuda/cuda_copy_test.cpp test/cuda/cuda_ipc_test.cpp \
-	test/cuda/export_test.cpp
+	test/cuda/export_test.cpp test/cuda/famine.cpp test/cuda/famine.hpp
 test_weft_test_cuda_CPPFLAGS = $(TEST_CPPFLAGS) $(CUDA_CPPFLAGS)
 test_weft_test_cuda_CXXFLAGS = $(TEST_CXXFLAGS)
 test_weft_test_cuda_LDFLAGS = $(TEST_LINK_FLAGS)

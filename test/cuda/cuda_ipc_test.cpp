@@ -1,4 +1,5 @@
 // The cuda_ipc transport, between real processes.
+#include "cuda/famine.hpp"
 #include "cuda/two_processes.hpp"
 
 #include <cstdlib>
@@ -29,8 +30,9 @@ struct Side {
         offer({buffer.data(), buffer.size(), info_of(buffer)});
     }
 
-    [[nodiscard]] std::unique_ptr<RemoteMemory> take() const {
-        Parcel parcel = link.receive();
+    [[nodiscard]] std::unique_ptr<RemoteMemory> take() const { return take(link.receive()); }
+
+    [[nodiscard]] std::unique_ptr<RemoteMemory> take(Parcel parcel) const {
         RemoteRange range;
         CHECK(parcel.take(range));
         return VALUE_OF(path.domain->import_memory(path.peer, range, parcel));
@@ -334,6 +336,35 @@ WEFT_TEST(ipc_loans_keep_their_mapping_until_it_is_stale) {
         }
         link.meet();
         side.path.endpoint.reset();
+        link.meet();
+    });
+}
+
+WEFT_TEST(ipc_mappings_come_and_go_while_the_heap_is_exhausted) {
+    need_double();
+    const auto owner = [](const Link& link) {
+        const Side side(link);
+        GpuBuffer buffer(WEFT_MEMORY_CUDA, mib);
+        fill(buffer, 1);
+        side.offer(buffer);
+        link.meet();
+    };
+    run_pair(owner, [](const Link& link) {
+        const Side side(link);
+        GpuBuffer local(WEFT_MEMORY_CUDA, mib);
+        const Parcel offer = link.receive();
+        const std::size_t free_before = gpu_free_bytes();
+        std::unique_ptr<RemoteMemory> remote;
+        const auto import = [&] {
+            Parcel parcel;
+            parcel.bytes = offer.bytes;
+            remote = side.take(std::move(parcel));
+        };
+        CHECK(starve_at_each_step(import) > 0);
+        side.check_get(local, *remote, 1);
+        CHECK_EQUAL(gpu_free_bytes(), free_before - mib);
+        CHECK(survives_famine([&] { remote.reset(); }));
+        CHECK_EQUAL(gpu_free_bytes(), free_before);
         link.meet();
     });
 }

@@ -1,4 +1,6 @@
-// The copier when things go wrong: gates that close, a driver that fails, a GPU that is reset.
+// The copier when things go wrong: gates that close, a driver that fails, a GPU that is reset,
+// a heap that is exhausted.
+#include "cuda/famine.hpp"
 #include "cuda/rig.hpp"
 
 #include <thread>
@@ -175,6 +177,36 @@ WEFT_TEST(copies_work_without_stream_writes_or_the_kernel) {
     put.check_arrived();
     CHECK_EQUAL(calls_of("cuStreamWriteValue64"), 1);
     CHECK_CONTAINS(rig.logged(), "--with-cuda-arch");
+}
+
+WEFT_TEST(copiers_and_pins_go_without_allocating) {
+    need_gpus();
+    // With the lanes', the helpers' counters take more than one page.
+    Rig rig({{"WEFT_CUDA_HELPER_THREADS", 64}, {"WEFT_CUDA_STAGING_SIZE", 256 * kib}});
+    Put put(WEFT_MEMORY_HOST, WEFT_MEMORY_CUDA, 2 * mib, 1);
+    CHECK_OK(put.run(rig));
+    const auto pin = VALUE_OF(rig.provider().pin(put.source.data(), mib, 0));
+
+    CHECK(survives_famine([&] {
+        rig.destroy_copier();
+        CHECK(pin->let_go()); // At once, since there is no memory for a thread.
+    }));
+    CHECK_EQUAL(rig.identify(put.source.data(), mib).memory.kind, WEFT_MEMORY_HOST);
+    CHECK_OK(put.run(rig));
+}
+
+WEFT_TEST(an_allocation_that_finds_no_heap_takes_no_gpu_memory) {
+    need_double();
+    Rig rig;
+    for (const weft_memory_kind kind : every_gpu_kind) {
+        const auto allocate = [&] { CHECK_OK(rig.provider().allocate({kind, 0}, mib).status()); };
+        allocate();
+        const std::size_t free_before = gpu_free_bytes();
+        CHECK(starve_at_each_step(allocate) > 0);
+        CHECK_EQUAL(gpu_free_bytes(), free_before);
+    }
+    CHECK_EQUAL(calls_of("cuMemAddressFree"), calls_of("cuMemAddressReserve"));
+    CHECK_EQUAL(calls_of("cuMemPoolDestroy"), calls_of("cuMemPoolCreate"));
 }
 
 WEFT_TEST(a_faulted_context_fails_what_is_pending) {

@@ -11,8 +11,8 @@ using Held = Result<std::unique_ptr<MemoryHold>>;
 
 class DeviceMemory final : public MemoryHold {
 public:
-    DeviceMemory(const Gpu& gpu, CUdeviceptr address, Allocator::SharedPool pool = nullptr)
-        : pool_(std::move(pool)), memory_(gpu.context(), address, driver.cuMemFree) {}
+    explicit DeviceMemory(Owned<CUdeviceptr> memory, Allocator::SharedPool pool = nullptr)
+        : pool_(std::move(pool)), memory_(std::move(memory)) {}
 
     [[nodiscard]] std::byte* address() const override { return as_pointer(memory_.get()); }
 
@@ -24,21 +24,27 @@ private:
 class Pin final : public MemoryHold {
 public:
     Pin(Owned<void*> pin, Reaper& reaper)
-        : address_(static_cast<std::byte*>(pin.get())), pin_(std::move(pin)), reaper_(reaper) {}
+        : address_(static_cast<std::byte*>(pin.get())), reaper_(reaper) {
+        pages_->pin = std::move(pin);
+    }
     ~Pin() override { reaper_.wait_for(ticket_); }
 
     [[nodiscard]] std::byte* address() const override { return address_; }
 
     bool let_go() override {
-        if (pin_.valid()) {
-            ticket_ = reaper_.destroy(std::make_shared<Owned<void*>>(std::move(pin_)));
+        if (pages_) {
+            ticket_ = reaper_.destroy(std::move(pages_));
         }
         return reaper_.has_gone(ticket_);
     }
 
 private:
+    struct Pages final : Reaper::Mortal {
+        Owned<void*> pin;
+    };
+
     std::byte* address_;
-    Owned<void*> pin_;
+    std::unique_ptr<Pages> pages_ = std::make_unique<Pages>();
     Reaper& reaper_;
     Reaper::Ticket ticket_ = 0;
 };
@@ -61,7 +67,7 @@ Held allocate_plain(const Gpu& gpu, weft_memory_kind kind, std::size_t length) {
                                 ? driver.cuMemAlloc(&address, length)
                                 : driver.cuMemAllocManaged(&address, length, CU_MEM_ATTACH_GLOBAL);
     WEFT_TRY(check_allocation(result, gpu, kind, length));
-    return std::make_unique<DeviceMemory>(gpu, address);
+    return std::make_unique<DeviceMemory>(Owned(gpu.context(), address, driver.cuMemFree));
 }
 
 Held allocate_virtual(const Gpu& gpu, std::size_t length) {
@@ -144,7 +150,8 @@ Held Allocator::allocate_from_pool(Gpu& gpu, std::size_t length) {
     CUdeviceptr address = 0;
     WEFT_TRY(checked(
         driver.cuMemAllocFromPoolAsync(&address, length, (*pool)->get(), gpu.side_stream())));
-    auto memory = std::make_unique<DeviceMemory>(gpu, address, *pool);
+    auto memory =
+        std::make_unique<DeviceMemory>(Owned(gpu.context(), address, driver.cuMemFree), *pool);
     WEFT_TRY(checked(driver.cuStreamSynchronize(gpu.side_stream())));
     return memory;
 }
@@ -163,8 +170,8 @@ Result<Allocator::SharedPool> Allocator::pool_of(Gpu& gpu) {
     CUmemoryPool handle = nullptr;
     WEFT_TRY(check(driver.cuMemPoolCreate(&handle, &properties), "create a memory pool on ",
                    gpu.label()));
-    auto pool =
-        std::make_shared<Owned<CUmemoryPool>>(gpu.context(), handle, driver.cuMemPoolDestroy);
+    auto pool = std::make_shared<Owned<CUmemoryPool>>(
+        Owned(gpu.context(), handle, driver.cuMemPoolDestroy));
     pools_[gpu.ordinal()] = pool;
     return pool;
 }

@@ -9,6 +9,13 @@
 #include <system_error>
 
 namespace weft::cuda {
+namespace {
+
+constexpr std::size_t page = 4096;
+constexpr std::size_t cache_line = 64;
+constexpr std::size_t counters_per_page = page / cache_line;
+
+} // namespace
 
 Result<Owned<void*>> pin_range(Gpu& gpu, std::byte* address, std::size_t length) {
     WEFT_TRY(gpu.open());
@@ -28,13 +35,14 @@ Result<Owned<void*>> pin_range(Gpu& gpu, std::byte* address, std::size_t length)
 
 Result<std::unique_ptr<PinnedMemory>> PinnedMemory::allocate(Gpu& gpu, std::size_t length,
                                                              Owner owner) {
+    auto memory = std::make_unique<PinnedMemory>(nullptr, length);
     void* pages = mmap(nullptr, length, PROT_READ | PROT_WRITE,
                        MAP_ANONYMOUS | (owner == Owner::weft ? MAP_SHARED : MAP_PRIVATE), -1, 0);
     if (pages == MAP_FAILED) {
         return Status::error(WEFT_ERR_NO_MEMORY, "cuda: cannot allocate ", length,
                              " bytes of host memory: ", std::generic_category().message(errno));
     }
-    auto memory = std::make_unique<PinnedMemory>(static_cast<std::byte*>(pages), length);
+    memory->address_ = static_cast<std::byte*>(pages);
     madvise(pages, length, MADV_HUGEPAGE); // Only a hint.
     gpu.machine().place_memory_near(gpu.bus_id(), pages, length);
     auto pin = pin_range(gpu, memory->address_, length);
@@ -45,7 +53,9 @@ Result<std::unique_ptr<PinnedMemory>> PinnedMemory::allocate(Gpu& gpu, std::size
 
 PinnedMemory::~PinnedMemory() {
     pin_ = {};
-    munmap(address_, length_);
+    if (address_ != nullptr) {
+        munmap(address_, length_);
+    }
 }
 
 void PinnedStore::GiveBack::operator()(PinnedMemory* buffer) const {
@@ -73,8 +83,6 @@ Result<PinnedStore::Buffer> PinnedStore::take_buffer(std::size_t length) {
 }
 
 Result<PinnedStore::Counter> PinnedStore::take_counter() {
-    constexpr std::size_t page = 4096;
-    constexpr std::size_t cache_line = 64;
     const std::lock_guard lock(mutex_);
     if (free_counters_.empty()) {
         const auto added = add(page);
@@ -89,6 +97,9 @@ Result<PinnedStore::Counter> PinnedStore::take_counter() {
 }
 
 Result<PinnedMemory*> PinnedStore::add(std::size_t length) {
+    // Destructors give back, so there has to be room for all that could ever come.
+    free_buffers_.reserve(all_.size() + 1);
+    free_counters_.reserve((all_.size() + 1) * counters_per_page);
     auto memory = PinnedMemory::allocate(gpu_, length, PinnedMemory::Owner::weft);
     WEFT_TRY(memory.status());
     all_.push_back(std::move(*memory));

@@ -15,7 +15,7 @@ Reaper::~Reaper() {
     }
 }
 
-Reaper::Ticket Reaper::destroy(std::shared_ptr<void> object) {
+Reaper::Ticket Reaper::destroy(std::unique_ptr<Mortal> object) noexcept {
     std::unique_lock lock(mutex_);
     if (!thread_.joinable()) {
         thread_ = start_thread("weft-cuda-close", [this] { run(); });
@@ -25,7 +25,7 @@ Reaper::Ticket Reaper::destroy(std::shared_ptr<void> object) {
         object.reset();
         return 0;
     }
-    doomed_.push_back(std::move(object));
+    doomed_.push_back(*object.release());
     changed_.notify_all();
     return ++given_;
 }
@@ -48,8 +48,7 @@ void Reaper::run() {
         if (doomed_.empty()) {
             return;
         }
-        std::shared_ptr<void> object = std::move(doomed_.front());
-        doomed_.pop_front();
+        std::unique_ptr<Mortal> object(doomed_.pop_front());
         lock.unlock();
         object.reset();
         lock.lock();

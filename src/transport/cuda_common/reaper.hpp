@@ -3,12 +3,12 @@
 #pragma once
 
 #include "base/clock.hpp"
+#include "base/list.hpp"
 
 #include <weft/transport/status.hpp>
 
 #include <condition_variable>
 #include <cstdint>
-#include <deque>
 #include <memory>
 #include <mutex>
 #include <thread>
@@ -20,11 +20,16 @@ class Reaper : Immovable {
 public:
     using Ticket = std::uint64_t;
 
+    /// The base of what it destroys. It brings its own link, since destructors hand it over.
+    struct Mortal : ListNode<> {
+        virtual ~Mortal() = default;
+    };
+
     Reaper() = default;
     ~Reaper();
 
     /// Destroys the objects in the order of the calls; at once, if there is no thread to be had.
-    Ticket destroy(std::shared_ptr<void> object);
+    Ticket destroy(std::unique_ptr<Mortal> object) noexcept;
 
     /// Whether the object has gone, or goes within that time.
     bool has_gone(Ticket ticket, Duration patience = {});
@@ -35,7 +40,7 @@ private:
 
     std::mutex mutex_;
     std::condition_variable changed_;
-    std::deque<std::shared_ptr<void>> doomed_;
+    List<Mortal> doomed_; ///< Owned.
     Ticket given_ = 0;
     Ticket gone_ = 0;
     bool stopping_ = false;

@@ -6,15 +6,15 @@
 #include <pthread.h>
 
 #include <csignal>
-#include <system_error>
+#include <exception>
 #include <thread>
 #include <utility>
 
 namespace weft::cuda {
 
-/// `name` has at most 15 characters. The thread is not joinable if the system refused it.
+/// `name` has at most 15 characters. The thread is not joinable if there was no room for it.
 template <typename Body>
-std::thread start_thread(const char* name, Body body) {
+std::thread start_thread(const char* name, Body body) noexcept {
     // The new thread inherits the mask, so it has no moment without it.
     sigset_t all;
     sigset_t before;
@@ -26,7 +26,7 @@ std::thread start_thread(const char* name, Body body) {
             pthread_setname_np(pthread_self(), name);
             body();
         });
-    } catch (const std::system_error&) {
+    } catch (const std::exception&) {
         // Every caller can do the work itself.
     }
     pthread_sigmask(SIG_SETMASK, &before, nullptr);

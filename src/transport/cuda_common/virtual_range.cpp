@@ -5,10 +5,12 @@ namespace weft::cuda {
 Result<std::unique_ptr<VirtualRange>> VirtualRange::reserve(const Gpu& gpu, std::size_t size) {
     const ContextScope scope(gpu.context());
     WEFT_TRY(scope.status());
+    auto range = std::make_unique<VirtualRange>(gpu.context(), size);
     CUdeviceptr base = 0;
     WEFT_TRY(check(driver.cuMemAddressReserve(&base, size, 0, 0, 0), "reserve ", size,
                    " bytes of GPU addresses"));
-    return std::make_unique<VirtualRange>(gpu.context(), base, size);
+    range->base_ = base;
+    return range;
 }
 
 VirtualRange::~VirtualRange() {
@@ -19,12 +21,15 @@ VirtualRange::~VirtualRange() {
         driver.cuMemUnmap(chunk, size);
         chunk += size;
     }
-    driver.cuMemAddressFree(base_, size_);
+    if (base_ != 0) {
+        driver.cuMemAddressFree(base_, size_);
+    }
 }
 
 Status VirtualRange::append(CUmemGenericAllocationHandle chunk, std::size_t size) {
     const ContextScope scope(context_);
     WEFT_TRY(scope.status());
+    chunk_sizes_.reserve(chunk_sizes_.size() + 1); // Or the mapping could go unrecorded.
     WEFT_TRY(check(driver.cuMemMap(base_ + mapped_, size, 0, chunk, 0), "map ", size,
                    " bytes of GPU memory"));
     chunk_sizes_.push_back(size);

@@ -12,8 +12,7 @@ public:
     /// `gpu` is open. It only lends its context to the calls; see `grant`.
     static Result<std::unique_ptr<VirtualRange>> reserve(const Gpu& gpu, std::size_t size);
 
-    VirtualRange(const Context& context, CUdeviceptr base, std::size_t size)
-        : context_(context), base_(base), size_(size) {}
+    VirtualRange(const Context& context, std::size_t size) : context_(context), size_(size) {}
     ~VirtualRange() override;
 
     [[nodiscard]] std::byte* address() const override { return as_pointer(base_); }
@@ -26,7 +25,7 @@ public:
 
 private:
     Context context_;
-    CUdeviceptr base_;
+    CUdeviceptr base_ = 0;
     std::size_t size_;
     std::size_t mapped_ = 0;
     std::vector<std::size_t> chunk_sizes_;

@@ -1,6 +1,7 @@
 // Another process's GPU allocation, opened here on first need for each GPU that is to reach it.
 #pragma once
 
+#include "transport/cuda_common/reaper.hpp"
 #include "transport/cuda_common/virtual_range.hpp"
 #include "transport/cuda_ipc/wire.hpp"
 
@@ -25,7 +26,7 @@ struct Exported {
 };
 
 /// Thread-safe. Destroying it may wait for the kernels that are running on its GPUs.
-class Mapping : Immovable {
+class Mapping final : public Reaper::Mortal {
 public:
     explicit Mapping(Exported exported) : exported_(std::move(exported)) {}
 

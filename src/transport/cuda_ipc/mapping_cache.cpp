@@ -10,17 +10,16 @@ constexpr Duration patience = std::chrono::milliseconds(200);
 
 std::shared_ptr<Mapping> MappingCache::get(const ContextId& owner, Exported exported) {
     Key key(owner, exported.chunks);
+    auto release = [this, key](Mapping* last) { drop(key, std::unique_ptr<Mapping>(last)); };
+    // Made outside the lock, which `release` takes: it also runs if this finds no memory.
+    std::shared_ptr<Mapping> fresh(new Mapping(std::move(exported)), std::move(release));
     const std::lock_guard lock(mutex_);
-    std::weak_ptr<Mapping>& entry = mappings_[key];
-    std::shared_ptr<Mapping> mapping = entry.lock();
-    if (!mapping) {
-        mapping.reset(new Mapping(std::move(exported)),
-                      [this, key = std::move(key)](Mapping* last) {
-                          drop(key, std::unique_ptr<Mapping>(last));
-                      });
-        entry = mapping;
+    std::weak_ptr<Mapping>& entry = mappings_[std::move(key)];
+    if (std::shared_ptr<Mapping> known = entry.lock()) {
+        return known;
     }
-    return mapping;
+    entry = fresh;
+    return fresh;
 }
 
 void MappingCache::drop(const Key& key, std::unique_ptr<Mapping> mapping) {
