@@ -16,6 +16,16 @@ weftinclude_HEADERS = \
 	%D%/weft/weft.h \
 	%D%/weft/weft.hpp
 
+cppincludedir = $(includedir)/weft/cpp
+cppinclude_HEADERS = \
+	%D%/weft/cpp/context.hpp \
+	%D%/weft/cpp/ep.hpp \
+	%D%/weft/cpp/explanation.hpp \
+	%D%/weft/cpp/memory.hpp \
+	%D%/weft/cpp/operation.hpp \
+	%D%/weft/cpp/owner.hpp \
+	%D%/weft/cpp/worker.hpp
+
 deviceincludedir = $(includedir)/weft/device
 deviceinclude_HEADERS = \
 	%D%/weft/device/copy.cuh \

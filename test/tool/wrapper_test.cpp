@@ -1,13 +1,16 @@
-// weft.hpp, built as C++17 on the installed headers.
+// The C++ wrappers, built as C++17 on the installed headers.
 
 #include "common/peer.hpp"
 #include "support/harness.hpp"
 
-#include <weft/weft.hpp>
+#include <weft/channel.hpp>
+#include <weft/collective.hpp>
 
 #include <poll.h>
 
+#include <cstdlib>
 #include <cstring>
+#include <filesystem>
 #include <type_traits>
 
 using namespace weft;
@@ -18,7 +21,8 @@ template <typename... Owners>
 constexpr bool move_only = ((std::is_nothrow_move_constructible_v<Owners> &&
                              std::is_nothrow_move_assignable_v<Owners> &&
                              !std::is_copy_constructible_v<Owners>)&&...);
-static_assert(move_only<Context, Memory, Region, Worker, Cq, Ep, Explanation, Listener>);
+static_assert(move_only<Context, Memory, Region, Worker, Cq, Ep, Explanation, Listener, Group,
+                        DeviceChannel>);
 
 template <typename Action>
 Error error_of(const Action& action) {
@@ -276,6 +280,90 @@ WEFT_TEST(explain_waits_for_the_connection) {
     const weft_candidate best = explanation.candidates().at(0);
     CHECK((best.flags & WEFT_CANDIDATE_CHOSEN) != 0);
     CHECK_CONTAINS(explanation.text(), best.transport);
+}
+
+WEFT_TEST(explain_waits_for_the_members_of_a_group) {
+    const Context context({{"COLLECTIVE_ALGORITHM", "ring"}});
+    const Worker worker(context);
+    const Worker other(context, WEFT_WORKER_PROGRESS_THREAD);
+    const std::vector<Address> members{worker.address(), other.address()};
+    Group group;
+    group = Group(worker, members);
+    CHECK(!Explanation(group.get(), {}));
+
+    const Group others(other, members);
+    weft_explain_params params{};
+    params.op = WEFT_OP_BROADCAST;
+    const Explanation explanation = group.explain(params);
+    CHECK_EQUAL(std::string(explanation.candidates().at(0).protocol), "ring");
+    CHECK_CONTAINS(explanation.text(), "broadcast among 2 ranks");
+    params.op = WEFT_OP_PUT;
+    CHECK_EQUAL(error_of([&] { return group.explain(params); }).status(),
+                WEFT_ERR_INVALID_ARGUMENT);
+}
+
+WEFT_TEST(a_channel_explains_its_path) {
+    const Context context({{"DEVICE_PATH", "proxy"}});
+    const Memory memory(context, 64);
+    const Region region(context, memory);
+    const Worker worker(context, WEFT_WORKER_PROGRESS_THREAD);
+    weft_channel_params params{};
+    params.flags = WEFT_CHANNEL_HOST;
+    params.local = region.get();
+    params.key = region.key();
+    const DeviceChannel channel(Ep(worker, worker.address()), params);
+    const auto [protocol, transport] = channel.path();
+    CHECK_EQUAL(protocol, "proxy");
+    CHECK_CONTAINS(channel.explain().text(), "proxy over " + transport);
+    CHECK_EQUAL(error_of([] { return DeviceChannel().path(); }).status(), WEFT_ERR_INVALID_HANDLE);
+}
+
+WEFT_TEST(a_saved_calibration_reaches_a_later_context) {
+    std::string folder = std::filesystem::temp_directory_path() / "weft-wrapper-XXXXXX";
+    CHECK(mkdtemp(folder.data()) != nullptr);
+    const std::string file = folder + "/times";
+    const std::vector<weft_setting> settings{{"CALIBRATION", file.c_str()}, {"TRANSPORTS", "shm"}};
+    tool::PeerProcess peer("peer", [](tool::Channel& channel) {
+        const Context context;
+        const Worker worker(context);
+        channel.send(worker.address());
+        while (!channel.readable()) {
+            worker.wait(1);
+        }
+    });
+    const auto address = peer.channel().receive<Address>();
+    {
+        const Context context(settings);
+        const Worker worker(context);
+        const Ep ep(worker, address);
+        CHECK_EQUAL(ep.save_calibration({}), file);
+        const Explanation explanation = ep.explain();
+        const weft_candidate only = explanation.candidates().at(0);
+        const weft_timing timing{WEFT_OP_PUT,
+                                 WEFT_MEMORY_HOST,
+                                 WEFT_MEMORY_HOST,
+                                 0,
+                                 only.protocol,
+                                 only.transport,
+                                 only.device,
+                                 8,
+                                 7,
+                                 7};
+        CHECK_EQUAL(ep.save_calibration({timing}), file);
+    }
+    const Context context(settings);
+    const Worker worker(context);
+    const Explanation explanation = Ep(worker, address).explain();
+    std::filesystem::remove_all(folder);
+    CHECK((explanation.candidates().at(0).flags & WEFT_CANDIDATE_MEASURED) != 0);
+    peer.join();
+}
+
+WEFT_TEST(hardware_counters_are_those_of_the_c_call) {
+    const Context context;
+    const int count =
+        weft_context_hardware_counters(context.get(), nullptr, 0, sizeof(weft_hardware_counter));
+    CHECK_EQUAL(static_cast<int>(context.hardware_counters().size()), count);
 }
 
 WEFT_TEST(wake_makes_the_armed_descriptor_readable) {

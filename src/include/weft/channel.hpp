@@ -31,14 +31,11 @@ public:
         return handle;
     }
 
-    /// Such as {"direct", "cuda_ipc"} or {"proxy", "tcp"}.
+    [[nodiscard]] Explanation explain() const { return Explanation(get()); }
+    /// The chosen protocol and transport, such as {"direct", "cuda_ipc"} or {"proxy", "tcp"}.
     [[nodiscard]] std::pair<std::string, std::string> path() const {
-        weft_explanation* made = nullptr;
-        wrap::checked(weft_channel_explain(get(), &made));
-        const std::unique_ptr<weft_explanation, weft_status (*)(weft_explanation*)> explanation(
-            made, weft_explanation_destroy);
-        weft_candidate chosen{};
-        wrap::checked(weft_explanation_candidates(made, &chosen, 1, sizeof(chosen)));
+        const Explanation explanation = explain();
+        const weft_candidate chosen = explanation.candidates().front();
         return {chosen.protocol, chosen.transport};
     }
 

@@ -11,10 +11,10 @@ class Group : public wrap::Owner<weft_group, weft_group_destroy> {
 public:
     Group() = default;
     /// `struct_size` need not be set.
-    Group(const Worker& worker, const std::vector<Address>& members,
-          weft_group_params params = {}) {
+    Group(const Worker& worker, const std::vector<Address>& members, weft_group_params params = {})
+        : worker_(worker.get()) {
         params.struct_size = sizeof(params);
-        create(weft_group_create, worker.get(), members.data(), members.size(), sizeof(Address),
+        create(weft_group_create, worker_, members.data(), members.size(), sizeof(Address),
                &params);
     }
 
@@ -60,6 +60,14 @@ public:
     [[nodiscard]] bool barrier(const Options& options = {}) const {
         return wrap::accepted(weft_barrier(get(), options.get()));
     }
+
+    /// Drives the worker until the members have met. `struct_size` need not be set.
+    [[nodiscard]] Explanation explain(const weft_explain_params& params = {}) const {
+        return wrap::explain(worker_, get(), params);
+    }
+
+private:
+    weft_worker* worker_ = nullptr;
 };
 
 } // namespace api_v1
