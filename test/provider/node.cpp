@@ -54,6 +54,7 @@ Node::Node(const Options& options) : info(hints()) {
     fi_cq_attr cq_attributes{};
     cq_attributes.format = options.format;
     cq_attributes.wait_obj = options.wait;
+    cq_attributes.wait_cond = options.condition;
     CHECK_OK(fi_cq_open(domain, &cq_attributes, &cq, nullptr));
     fi_cntr_attr counter_attributes{};
     counter_attributes.wait_obj = options.wait;

@@ -43,6 +43,7 @@ struct Options {
     fi_av_type av_type = FI_AV_TABLE;
     fi_cq_format format = FI_CQ_FORMAT_TAGGED;
     fi_wait_obj wait = FI_WAIT_UNSPEC;
+    fi_cq_wait_cond condition = FI_CQ_COND_NONE;
     std::uint64_t cq_binding = 0;
     std::uint64_t counted = 0; ///< What the counter is bound for.
     bool enabled = true;

@@ -50,8 +50,7 @@ constinit fi_ops_cq CompletionQueue::queue_ops = [] {
 
 CompletionQueue::CompletionQueue(Domain& domain, const fi_cq_attr& attributes, void* context)
     : fid_cq{{FI_CLASS_CQ, context, &base_ops}, &queue_ops}, Waitable(domain, attributes.wait_obj),
-      entry_size_(size_of_entry(attributes.format)),
-      has_threshold_(attributes.wait_cond == FI_CQ_COND_THRESHOLD), ring_(64) {}
+      entry_size_(size_of_entry(attributes.format)), ring_(64) {}
 
 int CompletionQueue::open(Domain& domain, fi_cq_attr* attributes, fid_cq** cq, void* context) {
     if (attributes == nullptr || cq == nullptr) {
@@ -154,19 +153,16 @@ ssize_t CompletionQueue::read_failure(fi_cq_err_entry* entry, std::uint64_t /*fl
     return 1;
 }
 
+/// The condition is only a hint. Some programs pass a threshold as the pointer's value, and some
+/// its address, so it is left alone.
 ssize_t CompletionQueue::wait_from(void* entries, std::size_t capacity, fi_addr_t* sources,
-                                   const void* condition, int timeout_ms) {
+                                   const void* /*condition*/, int timeout_ms) {
     if (!can_wait()) {
         return -FI_ENOSYS;
     }
-    const std::size_t wanted =
-        has_threshold_ && condition != nullptr
-            ? std::max<std::size_t>(*static_cast<const std::size_t*>(condition), 1)
-            : 1;
     const std::uint64_t heard = signals_heard_;
-    turns().wait(endpoints(), deadline_after(timeout_ms), [&] {
-        return tail_ - head_ >= wanted || !failures_.empty() || signals_ != heard;
-    });
+    turns().wait(endpoints(), deadline_after(timeout_ms),
+                 [&] { return tail_ != head_ || !failures_.empty() || signals_ != heard; });
     const ssize_t result = take(entries, capacity, sources);
     if (result == -FI_EAGAIN) {
         signals_heard_ = signals_;

@@ -70,7 +70,6 @@ private:
     int signal();
 
     std::size_t entry_size_;
-    bool has_threshold_;
     bool poll_gave_entries_ = false;
     std::vector<Slot> ring_; ///< Its size is a power of two.
     std::size_t mask_ = ring_.size() - 1;
