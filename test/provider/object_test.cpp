@@ -3,9 +3,13 @@
 
 #include <poll.h>
 #include <rdma/fi_collective.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cstring>
+#include <filesystem>
+#include <fstream>
 #include <thread>
 
 using namespace weft::test;
@@ -165,6 +169,19 @@ WEFT_TEST(a_bad_setting_fails_the_domain) {
     CHECK_FAILS(FI_EINVAL, fi_domain(node.fabric, node.info.get(), &domain, nullptr));
 }
 
+WEFT_TEST(the_log_is_off_in_any_spelling) {
+    const int errors = memfd_create("errors", 0);
+    CHECK(dup2(errors, STDERR_FILENO) >= 0);
+    for (const std::string level : {"OFF", "no", "0", "error"}) {
+        set_subject(level);
+        setenv("WEFT_LOG", level.c_str(), 1);
+        const Node node;
+        const Name garbled{};
+        CHECK_EQUAL(fi_av_insert(node.av, garbled.data(), 1, nullptr, 0, nullptr), 0);
+        CHECK_EQUAL(lseek(errors, 0, SEEK_END) > 0, level == "error");
+    }
+}
+
 WEFT_TEST(address_vectors_insert_look_up_and_remove) {
     for (const fi_av_type type : {FI_AV_TABLE, FI_AV_MAP}) {
         Node node({.av_type = type});
@@ -253,6 +270,18 @@ WEFT_TEST(a_wait_sleeps_until_a_message_a_signal_or_its_timeout) {
     CHECK_OK(fi_cntr_wait(pair.two.counter, 2, -1));
 }
 
+WEFT_TEST(a_threshold_may_be_the_value_of_the_condition) {
+    Pair pair({}, {.condition = FI_CQ_COND_THRESHOLD});
+    Data in(1);
+    POST(receive_tagged(pair.two, in, 7, 0));
+    POST(fi_tinject(pair.one.ep, "x", 1, 0, 7));
+    fi_cq_tagged_entry entry{};
+    CHECK_EQUAL(
+        retry([&] { return fi_cq_sread(pair.two.cq, &entry, 1, reinterpret_cast<void*>(1), 1); }),
+        1);
+    CHECK_EQUAL(entry.tag, 7U);
+}
+
 WEFT_TEST(a_descriptor_tells_of_a_message) {
     Pair pair({.wait = FI_WAIT_FD});
     pair.two.polls = false;
@@ -311,11 +340,25 @@ WEFT_TEST(threads_share_an_endpoint_and_wait_on_one_queue) {
     CHECK_EQUAL(received.load(), threads * each * (threads * each + 1) / 2);
 }
 
+namespace {
+
+bool has_thread_named(const std::string& wanted) {
+    for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+        if (std::string name; std::ifstream(task.path() / "comm") >> name && name == wanted) {
+            return true;
+        }
+    }
+    return false;
+}
+
+} // namespace
+
 WEFT_TEST(with_automatic_progress_a_target_need_not_poll) {
     for (const bool by_setting : {false, true}) {
         Node one;
-        setenv("WEFT_PROGRESS", by_setting ? "thread" : "caller", 1);
+        setenv("WEFT_PROGRESS", by_setting ? "Thread" : "caller", 1);
         Node two({.progress = by_setting ? FI_PROGRESS_MANUAL : FI_PROGRESS_AUTO});
+        CHECK(has_thread_named("weft-provider"));
         two.polls = false;
         one.insert(two.name());
         std::uint64_t word = 5;

@@ -1,5 +1,6 @@
 #include "domain.hpp"
 
+#include "../common/settings.hpp"
 #include "address_vector.hpp"
 #include "endpoint.hpp"
 #include "info.hpp"
@@ -7,25 +8,14 @@
 #include "transfers.hpp"
 
 #include <cstdio>
-#include <string_view>
 
 namespace weft::fi {
 namespace {
 
+using adapter::setting_is;
+
 void write_error(const char* why) {
     (void)std::fprintf(stderr, "weft provider: %s\n", why);
-}
-
-bool setting_is(weft_context* context, std::string_view name, std::string_view value) {
-    const int count = weft_context_settings(context, nullptr, 0, sizeof(weft_setting_info));
-    std::vector<weft_setting_info> all(static_cast<std::size_t>(std::max(count, 0)));
-    weft_context_settings(context, all.data(), all.size(), sizeof(weft_setting_info));
-    for (const weft_setting_info& setting : all) {
-        if (setting.name == name) {
-            return setting.value == value;
-        }
-    }
-    return false;
 }
 
 weft_status create_context(std::span<const weft_setting> settings, OwnedContext& context) {
@@ -82,7 +72,7 @@ Domain::Domain(Fabric& fabric, const fi_domain_attr& given, OwnedContext context
       has_provider_keys(has_mode(given, FI_MR_PROV_KEY)),
       has_virtual_addresses(has_mode(given, FI_MR_VIRT_ADDR)), attributes(without_pointers(given)),
       fabric_(fabric), context_(std::move(context)),
-      is_quiet_(setting_is(context_.get(), "WEFT_LOG", "off")),
+      is_quiet_(setting_is(context_.get(), "WEFT_LOG", {"off", "no", "n", "false", "0"})),
       turns_(endpoints, given.threading != FI_THREAD_DOMAIN) {}
 
 int Domain::open(Fabric& fabric, fi_info* info, fid_domain** opened, void* user_context) {
@@ -95,7 +85,7 @@ int Domain::open(Fabric& fabric, fi_info* info, fid_domain** opened, void* user_
     // Weft's thread would run the provider's handlers out of turn, so the provider's takes its
     // place.
     const bool wants_thread =
-        status == WEFT_OK && setting_is(context.get(), "WEFT_PROGRESS", "thread");
+        status == WEFT_OK && setting_is(context.get(), "WEFT_PROGRESS", {"thread"});
     if (wants_thread) {
         const weft_setting by_caller{"WEFT_PROGRESS", "caller"};
         context.reset();

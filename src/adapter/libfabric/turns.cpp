@@ -1,9 +1,9 @@
 #include "turns.hpp"
 
+#include "../common/signals.hpp"
 #include "endpoint.hpp"
 
 #include <algorithm>
-#include <csignal>
 #include <optional>
 
 namespace weft::fi {
@@ -17,20 +17,6 @@ constexpr auto spin_time = 50us;
 constexpr auto stand_back_time = 1ms;
 /// A sender that had a backlog soon has another, and should not start a thread for each.
 constexpr auto helper_idle_time = 100ms;
-
-/// A thread that is started meanwhile takes none of the program's signals.
-class SignalsBlocked : Immovable {
-public:
-    SignalsBlocked() {
-        sigset_t all;
-        sigfillset(&all);
-        pthread_sigmask(SIG_SETMASK, &all, &before_);
-    }
-    ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
-private:
-    sigset_t before_{};
-};
 
 } // namespace
 
@@ -156,7 +142,7 @@ void Turns::start_helper() {
         helper_.join();
     }
     helper_has_left_ = false;
-    const SignalsBlocked blocked;
+    const adapter::SignalsBlocked blocked;
     try {
         helper_ = std::thread([this] { help(); });
         pthread_setname_np(helper_.native_handle(), "weft-provider");

@@ -1,5 +1,7 @@
 #include "devices.hpp"
 
+#include "../common/settings.hpp"
+
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
@@ -9,6 +11,9 @@
 
 namespace weft::nccl {
 namespace {
+
+using adapter::setting;
+using adapter::setting_is;
 
 struct Device {
     std::string name;
@@ -45,16 +50,6 @@ std::vector<std::string> split(const std::string& list) {
 
 bool has(const std::vector<std::string>& items, const std::string& item) {
     return std::find(items.begin(), items.end(), item) != items.end();
-}
-
-/// Empty for one whose module is missing.
-std::string setting(const Context& context, std::string_view name) {
-    for (const weft_setting_info& info : context.settings()) {
-        if (info.name == name) {
-            return info.value;
-        }
-    }
-    return {};
 }
 
 class Survey {
@@ -131,7 +126,7 @@ private:
             device.port = static_cast<int>(std::strtol(&device.name[colon + 1], nullptr, 10));
         }
         device.reaches_gpus = (transport.local_kinds & (1U << WEFT_MEMORY_CUDA)) != 0 &&
-                              setting(context_, "WEFT_GDR_LEVEL") != "LOC";
+                              !setting_is(context_.get(), "WEFT_GDR_LEVEL", {"LOC"});
         return device;
     }
 
@@ -158,12 +153,13 @@ private:
 
     /// The first with a carrier among those that WEFT_TCP_INTERFACES names, or else allows.
     [[nodiscard]] std::string tcp_interface() const {
-        const std::string wish = setting(context_, "WEFT_TCP_INTERFACES");
+        const std::string wish = setting(context_.get(), "WEFT_TCP_INTERFACES");
+        const bool takes_all = setting_is(context_.get(), "WEFT_TCP_INTERFACES", {"all"});
         std::vector<std::string> names;
-        if (wish != "all" && !wish.starts_with('^')) {
+        if (!takes_all && !wish.starts_with('^')) {
             names = split(wish);
         } else {
-            const std::vector<std::string> shunned = split(wish == "all" ? "" : wish.substr(1));
+            const std::vector<std::string> shunned = split(takes_all ? "" : wish.substr(1));
             for (const weft_node_info& adapter : adapters_) {
                 std::ranges::copy_if(split(adapter.name), std::back_inserter(names),
                                      [&](const std::string& name) { return !has(shunned, name); });
@@ -204,7 +200,7 @@ void initialise(Logger logger) {
         const Context context(self.settings, log);
         self.devices = Survey(context).devices();
         // The copy kernel would have to be loaded, and to run, while NCCL's kernel waits for it.
-        if (!setting(context, "WEFT_CUDA_FUSE").empty()) {
+        if (*setting(context.get(), "WEFT_CUDA_FUSE") != '\0') {
             self.settings.push_back({"WEFT_CUDA_FUSE", "no"});
         }
     } catch (const Error& error) {

@@ -1,11 +1,11 @@
 #include "station.hpp"
 
+#include "../common/signals.hpp"
 #include "devices.hpp"
 
 #include <pthread.h>
 
 #include <algorithm>
-#include <csignal>
 #include <span>
 
 namespace weft::nccl {
@@ -15,20 +15,6 @@ using namespace std::chrono_literals;
 
 constexpr std::chrono::milliseconds shortest_nap = 1ms;
 constexpr std::chrono::milliseconds longest_nap = 32ms;
-
-/// A thread that starts meanwhile takes none of the program's signals.
-class SignalsBlocked {
-public:
-    SignalsBlocked() {
-        sigset_t all;
-        sigfillset(&all);
-        pthread_sigmask(SIG_BLOCK, &all, &before_);
-    }
-    ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
-private:
-    sigset_t before_{};
-};
 
 } // namespace
 
@@ -46,7 +32,7 @@ std::shared_ptr<Station> Station::of_this_thread() {
 }
 
 Station::Station() : context_(shared_context()), worker_(*context_), address_(worker_.address()) {
-    const SignalsBlocked blocked;
+    const adapter::SignalsBlocked blocked;
     sweeper_ = std::thread([this] { sweep(); });
 }
 
