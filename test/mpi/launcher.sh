@@ -44,7 +44,11 @@ refuses_what_cannot_run_on_weft() {
     exits_with 2 weft-mpirun
     exits_with 2 weft-mpirun --launcher
     contains "$(weft-mpirun --help)" --show
-    equal "$(weft-mpirun --version)" "$(configured PACKAGE_VERSION)"
+    contains "$(weft-mpirun --launcher ./absent --help)" --show
+    equal "$(weft-mpirun --version)" "weft-mpirun $(configured PACKAGE_VERSION)"
+    launcher_is HYDRA
+    exits_with 1 sh -c 'weft-mpirun --show >/dev/full'
+    contains "$stderr" "cannot write to standard output"
 }
 
 shows_a_line_that_does_the_same() {

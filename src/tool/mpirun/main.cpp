@@ -1,4 +1,5 @@
 // weft-mpirun: runs a stock MPI's launcher so that the job's messages go through Weft.
+#include "common/errors.hpp"
 #include "mpirun/recipe.hpp"
 
 #include <unistd.h>
@@ -12,6 +13,7 @@ namespace weft::mpirun {
 namespace {
 
 namespace files = std::filesystem;
+using tool::UsageError;
 
 constexpr const char* usage = R"(Usage: weft-mpirun [--launcher PROGRAM] [--show] ARGUMENT...
 
@@ -21,18 +23,17 @@ that make the job use Weft. Every WEFT_* variable reaches every rank.
   --launcher PROGRAM  The launcher, if it is not the mpirun or mpiexec on PATH
   --show              Print the command instead of running it. Without arguments, print the
                       line of variables that a Slurm script needs before srun.
-  --help, --version
+  -h, --help          Print this and exit
+  --version           Print the version and exit
 
 These come first. All that follows them is the launcher's.
 
 Example: WEFT_STATS=y weft-mpirun -n 4 ./program
 )";
 
-struct UsageError : std::runtime_error {
-    using std::runtime_error::runtime_error;
-};
-
 struct Request {
+    /// To --help or --version. With one, nothing else is to be done.
+    const char* answer = nullptr;
     std::string launcher;
     bool shows = false;
     Words arguments;
@@ -42,6 +43,10 @@ Request parse(Words words) {
     Request request;
     auto word = words.begin();
     for (; word != words.end(); ++word) {
+        if (*word == "--help" || *word == "-h" || *word == "--version") {
+            request.answer = *word == "--version" ? "weft-mpirun " WEFT_RELEASE "\n" : usage;
+            return request;
+        }
         if (*word == "--show") {
             request.shows = true;
         } else if (word->starts_with("--launcher=")) {
@@ -153,6 +158,10 @@ private:
 };
 
 int launch(const Request& request) {
+    if (request.answer != nullptr) {
+        std::cout << request.answer;
+        return 0;
+    }
     const std::string launcher = find_launcher(request.launcher);
     const Mpi mpi = recognise(launcher);
     Variables variables = variables_for(mpi);
@@ -186,20 +195,8 @@ int launch(const Request& request) {
 } // namespace
 } // namespace weft::mpirun
 
-int main(int count, char** words) {
-    using namespace weft::mpirun;
-    const Words all(words + 1, words + count);
-    if (!all.empty() && (all[0] == "--help" || all[0] == "-h" || all[0] == "--version")) {
-        std::cout << (all[0] == "--version" ? WEFT_RELEASE "\n" : usage);
-        return 0;
-    }
-    try {
-        return launch(parse(all));
-    } catch (const UsageError& error) {
-        std::cerr << "weft-mpirun: " << error.what() << "\n\n" << usage;
-        return 2;
-    } catch (const std::exception& error) {
-        std::cerr << "weft-mpirun: " << error.what() << '\n';
-        return 1;
-    }
+int main(int argc, char** argv) {
+    return weft::tool::run_tool("weft-mpirun", [&] {
+        return weft::mpirun::launch(weft::mpirun::parse({argv + 1, argv + argc}));
+    });
 }
