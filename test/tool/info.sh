@@ -107,8 +107,8 @@ explain_ranks_every_candidate() {
 chosen_candidate_wins_at_the_size_asked() {
     local size
     for size in 0 1 4097 16M 1T; do
-        equal "$(info --explain put --size $size --json |
-            pick 'chosen and wins_from <= size and (wins_to is None or size <= wins_to)' op)" put
+        equal "$(info --explain put --size $size --json | pick 'chosen and any(map(lambda one, size=size:
+            one["from"] <= size and (one["to"] is None or size <= one["to"]), wins))' op)" put
     done
 }
 
@@ -128,7 +128,10 @@ messages_are_explained() {
         equal "$(WEFT_TRANSPORTS=tcp info --explain $op --json | pick chosen transport)" tcp
     done
     WEFT_RNDV_THRESHOLD=1000 info --explain send --size 1K --json >forced.json
-    equal "$(pick 'chosen and protocol != "eager"' wins_from <forced.json)" 1000
+    equal "$(pick 'chosen and protocol != "eager" and wins[0]["from"] == 1000' op <forced.json)" send
+    # Eager cannot take the size that is asked about, and has its range all the same.
+    equal "$(pick 'protocol == "eager" and wins' usable wins <forced.json)" "False [{'from': 0, 'to': 999}]"
+    contains "$(WEFT_RNDV_THRESHOLD=1000 info --explain send | squeezed)" "up to 999 B eager shm"
 }
 
 atomics_are_explained() {

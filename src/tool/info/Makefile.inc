@@ -22,4 +22,6 @@ weft_info_SOURCES = \
 	%D%/topology.cpp \
 	%D%/transports.cpp \
 	%D%/trials.cpp \
-	%D%/trials.hpp
+	%D%/trials.hpp \
+	%D%/winners.cpp \
+	%D%/winners.hpp

@@ -8,6 +8,7 @@
 #include "info/json.hpp"
 #include "info/reports.hpp"
 #include "info/subject.hpp"
+#include "info/winners.hpp"
 
 #include <cstdio>
 
@@ -15,6 +16,7 @@ namespace weft::tool {
 namespace {
 
 using Candidates = std::vector<weft_candidate>;
+using Winners = std::vector<Winner>;
 
 /// From the peer. A text follows that says why it has no memory, or is empty.
 struct Offer {
@@ -53,11 +55,12 @@ void serve(const Question& question, const Channel& channel) {
     }
 }
 
-Explanation ask(const Ep& ep, const Question& question, const void* buffer, weft_key key) {
+Explanation ask(const Ep& ep, const Question& question, std::uint64_t length, const void* buffer,
+                weft_key key) {
     weft_explain_params params{};
     params.flags = question.in_stream ? std::uint32_t{WEFT_EXPLAIN_BUSY} : 0;
     params.op = question.op;
-    params.length = question.size;
+    params.length = length;
     params.buffer = buffer;
     params.key = key;
     params.local_memory = buffer == nullptr ? question.memory.local : WEFT_MEMORY_DEFAULT;
@@ -87,20 +90,38 @@ bool has(const weft_candidate& candidate, std::uint32_t flag) {
     return (candidate.flags & flag) != 0;
 }
 
-bool ever_wins(const weft_candidate& candidate) {
-    return has(candidate, WEFT_CANDIDATE_USABLE) && candidate.wins_from <= candidate.wins_to;
+std::string describe_sizes(const Winner& winner) {
+    const std::string from = format_size(winner.from);
+    if (winner.to == UINT64_MAX) {
+        return winner.from == 0 ? "every size" : from + " and up";
+    }
+    const std::string to = format_size(winner.to);
+    return winner.from == 0 ? "up to " + to : from + " to " + to;
 }
 
-std::string winning_sizes(const weft_candidate& candidate) {
-    if (!ever_wins(candidate)) {
-        return "no size";
+void print_winners(const Question& question, const Winners& winners) {
+    const bool has_any_path = winners.size() > 1 || winners.front().path != Path();
+    if (question.op == WEFT_OP_ATOMIC || question.op == WEFT_OP_BARRIER || !has_any_path) {
+        return;
     }
-    const std::string from = format_size(candidate.wins_from);
-    if (candidate.wins_to == UINT64_MAX) {
-        return candidate.wins_from == 0 ? "every size" : from + " and up";
+    std::vector<Row> rows;
+    for (const Winner& winner : winners) {
+        const Path& path = winner.path;
+        rows.push_back({describe_sizes(winner), path == Path() ? "none" : path.protocol,
+                        path.transport, path.device});
     }
-    const std::string to = format_size(candidate.wins_to);
-    return candidate.wins_from == 0 ? "up to " + to : from + " to " + to;
+    std::puts("");
+    Table({{"SIZES"}, {"WINNER"}, {"TRANSPORT"}, {"DEVICE"}}).print_all(rows);
+}
+
+JsonRanges ranges_of(const weft_candidate& candidate, const Winners& winners) {
+    JsonRanges ranges;
+    for (const Winner& winner : winners) {
+        if (winner.path == Path::of(candidate)) {
+            ranges.emplace_back(winner.from, winner.to);
+        }
+    }
+    return ranges;
 }
 
 void print_heading(const Question& question, const std::string& note) {
@@ -116,19 +137,18 @@ void print_heading(const Question& question, const std::string& note) {
     std::puts("");
 }
 
-void print_as_text(const Candidates& candidates) {
+void print_paths(const Question& question, const Candidates& candidates, const Winners& winners) {
     std::vector<Row> usable;
     std::vector<Row> unusable;
     for (const weft_candidate& candidate : candidates) {
-        const std::string device = candidate.device == nullptr ? "" : candidate.device;
         const std::string verdict = candidate.reason == nullptr ? "chosen" : candidate.reason;
         if (has(candidate, WEFT_CANDIDATE_USABLE)) {
-            usable.push_back({candidate.protocol, candidate.transport, device,
+            usable.push_back({candidate.protocol, candidate.transport, candidate.device,
                               format_microseconds(candidate.predicted_us),
-                              has(candidate, WEFT_CANDIDATE_DIRECT) ? "yes" : "no",
-                              winning_sizes(candidate), verdict});
+                              has(candidate, WEFT_CANDIDATE_DIRECT) ? "yes" : "no", verdict});
         } else {
-            unusable.push_back({candidate.protocol, candidate.transport, device, verdict});
+            unusable.push_back(
+                {candidate.protocol, candidate.transport, candidate.device, verdict});
         }
     }
 
@@ -140,7 +160,6 @@ void print_as_text(const Candidates& candidates) {
                {"DEVICE"},
                {"TIME", 0, Align::right},
                {"DIRECT"},
-               {"WINS AT"},
                {"VERDICT"}})
             .print_all(usable);
         std::puts(has(candidates.front(), WEFT_CANDIDATE_MEASURED)
@@ -149,13 +168,15 @@ void print_as_text(const Candidates& candidates) {
                         "those on the host.");
         std::puts("A direct path works while the peer does not poll.");
     }
+    print_winners(question, winners);
     if (!unusable.empty()) {
         std::puts("");
         Table({{"PROTOCOL"}, {"TRANSPORT"}, {"DEVICE"}, {"WHY IT CANNOT"}}).print_all(unusable);
     }
 }
 
-void print_algorithms(const Question& question, const Candidates& candidates) {
+void print_algorithms(const Question& question, const Candidates& candidates,
+                      const Winners& winners) {
     const std::string size =
         question.op == WEFT_OP_BARRIER ? "" : " of " + format_size(question.size);
     const std::string group =
@@ -165,18 +186,17 @@ void print_algorithms(const Question& question, const Candidates& candidates) {
     std::vector<Row> rows;
     for (const weft_candidate& candidate : candidates) {
         const bool usable = has(candidate, WEFT_CANDIDATE_USABLE);
-        rows.push_back(
-            {candidate.protocol, candidate.transport == nullptr ? "" : candidate.transport,
-             usable ? format_microseconds(candidate.predicted_us) : "", winning_sizes(candidate),
-             candidate.reason == nullptr ? "chosen" : candidate.reason});
+        rows.push_back({candidate.protocol, candidate.transport,
+                        usable ? format_microseconds(candidate.predicted_us) : "",
+                        candidate.reason == nullptr ? "chosen" : candidate.reason});
     }
-    Table({{"ALGORITHM"}, {"TRANSPORT"}, {"TIME", 0, Align::right}, {"WINS AT"}, {"VERDICT"}})
-        .print_all(rows);
+    Table({{"ALGORITHM"}, {"TRANSPORT"}, {"TIME", 0, Align::right}, {"VERDICT"}}).print_all(rows);
     std::puts("\nTimes are predictions.");
+    print_winners(question, winners);
 }
 
 void print_as_json(const Question& question, const std::string& note,
-                   const weft_candidate& candidate) {
+                   const weft_candidate& candidate, const Winners& winners) {
     const bool usable = has(candidate, WEFT_CANDIDATE_USABLE);
     const bool in_group = is_collective(question.op);
     const auto only_if = [](bool known, JsonValue value) {
@@ -196,11 +216,26 @@ void print_as_json(const Question& question, const std::string& note,
          {"direct", has(candidate, WEFT_CANDIDATE_DIRECT)},
          {"predicted_us", only_if(usable, candidate.predicted_us)},
          {"measured", has(candidate, WEFT_CANDIDATE_MEASURED)},
-         {"wins_from", only_if(ever_wins(candidate), candidate.wins_from)},
-         {"wins_to",
-          only_if(ever_wins(candidate) && candidate.wins_to != UINT64_MAX, candidate.wins_to)},
+         {"wins", ranges_of(candidate, winners)},
          {"reason", candidate.reason},
          {"note", only_if(!note.empty(), note.c_str())}});
+}
+
+void print_answer(const Question& question, const std::string& note, const Explain& explain,
+                  Format format) {
+    const Explanation explanation = explain(question.size);
+    const Candidates candidates = explanation.candidates();
+    const Winners winners = find_winners(explain);
+    if (format == Format::json) {
+        for (const weft_candidate& candidate : candidates) {
+            print_as_json(question, note, candidate, winners);
+        }
+    } else if (is_collective(question.op)) {
+        print_algorithms(question, candidates, winners);
+    } else {
+        print_heading(question, note);
+        print_paths(question, candidates, winners);
+    }
 }
 
 void report_algorithms(const Question& question, Format format) {
@@ -210,15 +245,15 @@ void report_algorithms(const Question& question, Format format) {
     const Context context;
     peer.channel().send(true);
 
-    const FirstMember member(context, question, peer.channel());
-    const Explanation explanation = member.explain(question);
-    if (format == Format::text) {
-        print_algorithms(question, explanation.candidates());
-    } else {
-        for (const weft_candidate& candidate : explanation.candidates()) {
-            print_as_json(question, {}, candidate);
-        }
-    }
+    const Worker worker(context);
+    const Group group = join_as_first_member(worker, question, peer.channel());
+    const auto explain = [&](std::uint64_t length) {
+        weft_explain_params params{};
+        params.op = question.op;
+        params.length = length;
+        return group.explain(params);
+    };
+    print_answer(question, {}, explain, format);
     peer.join();
 }
 
@@ -238,16 +273,10 @@ void report_explanation(const Question& question, Format format) {
     const auto offer = peer.channel().receive<Offer>();
     const std::string note = caveat(question, subject.failure(), peer.channel().receive_text());
     const Ep ep(worker, offer.address);
-    const Explanation explanation = ask(ep, question, subject.address(), offer.key);
-
-    if (format == Format::text) {
-        print_heading(question, note);
-        print_as_text(explanation.candidates());
-    } else {
-        for (const weft_candidate& candidate : explanation.candidates()) {
-            print_as_json(question, note, candidate);
-        }
-    }
+    const auto explain = [&](std::uint64_t length) {
+        return ask(ep, question, length, subject.address(), offer.key);
+    };
+    print_answer(question, note, explain, format);
     peer.join();
 }
 

@@ -1,17 +1,6 @@
 #include "info/group.hpp"
 
 namespace weft::tool {
-namespace {
-
-/// Stays empty while the members meet.
-class GroupExplanation : public Explanation {
-public:
-    GroupExplanation(const Group& group, const weft_explain_params& params) {
-        create(weft_group_explain, group.get(), &params);
-    }
-};
-
-} // namespace
 
 void play_other_members(const Context& context, const Question& question, const Channel& channel) {
     std::vector<Address> members{channel.receive<Address>()};
@@ -32,26 +21,13 @@ void play_other_members(const Context& context, const Question& question, const 
     }
 }
 
-FirstMember::FirstMember(const Context& context, const Question& question, const Channel& channel)
-    : worker_(context) {
-    std::vector<Address> members{worker_.address()};
+Group join_as_first_member(const Worker& worker, const Question& question, const Channel& channel) {
+    std::vector<Address> members{worker.address()};
     channel.send(members.front());
     while (members.size() < question.ranks) {
         members.push_back(channel.receive<Address>());
     }
-    group_ = Group(worker_, members);
-}
-
-Explanation FirstMember::explain(const Question& question) const {
-    auto params = wrap::sized<weft_explain_params>();
-    params.op = question.op;
-    params.length = question.size;
-    for (;;) {
-        if (Explanation explanation = GroupExplanation(group_, params); explanation) {
-            return explanation;
-        }
-        worker_.wait(1);
-    }
+    return {worker, members};
 }
 
 } // namespace weft::tool

@@ -12,16 +12,7 @@ namespace weft::tool {
 /// In the peer process. Returns when the first member closes the channel.
 void play_other_members(const Context& context, const Question& question, const Channel& channel);
 
-class FirstMember {
-public:
-    FirstMember(const Context& context, const Question& question, const Channel& channel);
-
-    /// Drives the worker until the members have met.
-    [[nodiscard]] Explanation explain(const Question& question) const;
-
-private:
-    Worker worker_;
-    Group group_;
-};
+/// In weft-info itself. The members meet as the worker is driven.
+Group join_as_first_member(const Worker& worker, const Question& question, const Channel& channel);
 
 } // namespace weft::tool

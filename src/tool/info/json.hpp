@@ -11,9 +11,13 @@
 
 namespace weft::tool {
 
+/// Each becomes {"from": ..., "to": ...}, where the greatest number, for no end, is null.
+using JsonRanges = std::vector<std::pair<std::uint64_t, std::uint64_t>>;
+
 /// A null `const char*` is JSON's null.
-using JsonValue = std::variant<const char*, bool, std::int64_t, std::uint64_t, double,
-                               std::vector<std::string>, std::map<std::string, std::uint64_t>>;
+using JsonValue =
+    std::variant<const char*, bool, std::int64_t, std::uint64_t, double, std::vector<std::string>,
+                 std::map<std::string, std::uint64_t>, JsonRanges>;
 
 inline constexpr const char* json_null = nullptr;
 
