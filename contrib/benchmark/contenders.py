@@ -83,7 +83,7 @@ class Weft(Contender):
             f"--window={row.window}",
             f"--mem={','.join(row.memory)}",
             f"--cpus={self.setup.cpus[0]},{self.setup.cpus[1]}",
-            f"--time={self.setup.milliseconds}",
+            f"--time={self.setup.milliseconds}ms",
             "--json",
             *row.weft_flags,
             *([f"--{row.queue[0]}={row.queue[1]}"] if row.queue else []),

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import signal
 import sys
 import time
@@ -29,6 +30,20 @@ The exit status is 1 if a run failed; a missed target or a skipped row is only r
 
 LEAST_REPEATS = 5
 
+# In the spellings that Weft's settings take.
+MILLISECONDS_IN = {
+    spelling: milliseconds
+    for spellings, milliseconds in (
+        ("ns", 1e-6),
+        ("us usec", 1e-3),
+        ("ms msec", 1),
+        ("s sec second seconds", 1000),
+        ("m min minute minutes", 60_000),
+        ("h hour hours", 3_600_000),
+    )
+    for spelling in spellings.split()
+}
+
 Named = TypeVar("Named", Row, Sweep)
 
 
@@ -39,6 +54,18 @@ def at_least(least: int) -> Callable[[str], int]:
         return int(text)
 
     return number
+
+
+def duration(text: str) -> int:
+    """In whole milliseconds."""
+    parts = re.fullmatch(r"(\d+\.?\d*|\.\d+) *([a-z]+)", text.strip().lower())
+    if parts is None or parts[2] not in MILLISECONDS_IN:
+        form = "a number with a unit, such as 100ms or 40s"
+        raise argparse.ArgumentTypeError(f"it takes {form}, not '{text}'")
+    milliseconds = float(parts[1]) * MILLISECONDS_IN[parts[2]]
+    if not 1 <= milliseconds <= MILLISECONDS_IN["h"]:
+        raise argparse.ArgumentTypeError(f"it takes from 1ms to 1h, not '{text}'")
+    return round(milliseconds)
 
 
 def cpu_pair(text: str) -> tuple[int, int]:
@@ -70,8 +97,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--ucx", type=Path, metavar="DIR", help="UCX's prefix (default: search PATH)")
     add("--cpus", type=cpu_pair, metavar="A,B", help="default: two neighbouring cores")
     add("--repeats", type=at_least(LEAST_REPEATS), default=LEAST_REPEATS, metavar="N")
-    add("--time", type=at_least(1), default=200, metavar="MS", help="to measure a repeat (200)")
-    add("--timeout", type=at_least(1), default=20, metavar="S", help="for one run (20)")
+    add("--time", type=duration, default="200ms", metavar="DURATION", help="of a repeat (200ms)")
+    add("--timeout", type=duration, default="20s", metavar="DURATION", help="for one run (20s)")
     add("--json", type=Path, metavar="FILE", help="also write every sample there")
     arguments = parser.parse_args()
     try:
@@ -123,7 +150,8 @@ def main() -> int:
     arguments = parse_arguments()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # So that the children are stopped.
     cpus = arguments.cpus or machine.default_cpus()
-    setup = Setup(arguments.bin.resolve(), arguments.ucx, cpus, arguments.time, arguments.timeout)
+    timeout = arguments.timeout / 1000
+    setup = Setup(arguments.bin.resolve(), arguments.ucx, cpus, arguments.time, timeout)
     weft, ucx = Weft(setup), Ucx(setup)
     mpi = OpenMpi(setup)
     contenders = [weft, ucx, Raw(setup), WeftWithOne(setup), MpiOnWeft(mpi), MpiOnUcx(mpi, ucx)]

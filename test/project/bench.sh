@@ -35,8 +35,8 @@ takes_medians_in_turning_order() {
 }
 
 gives_both_the_same_work() {
-    with_doubles 0 --only cuda-get-rate --cpus 3,5
-    contains "$(grep -m 1 ^weft calls)" "get_bw --size=4096 --window=4096 --mem=cuda,cuda --cpus=3,5"
+    with_doubles 0 --only cuda-get-rate --cpus 3,5 --time 1.5s
+    contains "$(grep -m 1 ^weft calls)" "get_bw --size=4096 --window=4096 --mem=cuda,cuda --cpus=3,5 --time=1500ms"
     contains "$(grep -m 1 ^ucx calls)" "-t ucp_get -s 4096 -O 4096 -m cuda,cuda"
     contains "$(grep -m 1 ^ucx calls)" "-c 3 127.0.0.1"
     equal "$(report "round(rows[0]['ratio']), rows[0]['result']")" "200 met"
@@ -79,7 +79,7 @@ goes_on_after_a_failure() {
 }
 
 ends_a_run_that_hangs() {
-    DOUBLE_FAULT=raw-hangs with_doubles 1 --only pinned-to-cuda --timeout 3
+    DOUBLE_FAULT=raw-hangs with_doubles 1 --only pinned-to-cuda --timeout 3s
     contains "$stdout" "Raw failed: weft-raw-cuda did not finish within 3 s"
 }
 
@@ -93,6 +93,9 @@ refuses_bad_flags() {
     exits_with 2 bench --only no-such-row
     contains "$stderr" "no row is named no-such-row"
     exits_with 2 bench --repeats 4
+    exits_with 2 bench --time 100
+    contains "$stderr" "such as 100ms"
+    exits_with 2 bench --timeout 0s
 }
 
 plots_a_sweep() {
@@ -110,7 +113,7 @@ print(len(dots), dots[0].get("cx"), dots[-1].get("cx"), dots[0][0].text)')" \
 
 runs_the_real_programs() {
     need_tools
-    exits_with 0 bench --bin "$TEST_BUILD_DIR" --ucx nowhere --time 1 \
+    exits_with 0 bench --bin "$TEST_BUILD_DIR" --ucx nowhere --time 1ms \
         --only host-put,tcp-tag-lat-8,tcp-put-bw-1m
     equal "$(report "*(len(row['samples'][name]) for row in rows for name in ('Weft', 'Raw'))")" \
         "5 5 5 5 5 5"
@@ -120,7 +123,7 @@ runs_the_real_programs() {
 
 runs_the_scale_rows() {
     need_tools
-    exits_with 0 bench --bin "$TEST_BUILD_DIR" --time 1 --timeout 200 \
+    exits_with 0 bench --bin "$TEST_BUILD_DIR" --time 1ms --timeout 200s \
         --only scale-start-time,scale-unused-memory,scale-peer-memory,scale-poll
     equal "$(report "*(name for row in rows for name, figure in row['medians'].items() if figure > 0)")" \
         "Weft Weft Weft Weft One"
@@ -130,7 +133,7 @@ runs_open_mpi_on_weft() {
     need_tools
     need_program mpicc.openmpi
     built_with OFI || skip "the provider is not built"
-    exits_with 0 bench --bin "$TEST_BUILD_DIR" --ucx nowhere --time 1 --only mpi-bw-1m
+    exits_with 0 bench --bin "$TEST_BUILD_DIR" --ucx nowhere --time 1ms --only mpi-bw-1m
     equal "$(report "len(rows[0]['samples']['Weft']), rows[0]['path'][:8]")" "5 Open MPI"
     contains "$stdout" "UCX was skipped: ucx_info is not in nowhere"
 }
@@ -138,7 +141,7 @@ runs_open_mpi_on_weft() {
 compares_an_allreduce_with_open_mpis() {
     need_tools
     need_program mpicc.openmpi
-    exits_with 0 bench --bin "$TEST_BUILD_DIR" --time 1 --only allreduce-8
+    exits_with 0 bench --bin "$TEST_BUILD_DIR" --time 1ms --only allreduce-8
     equal "$(report "*(len(rows[0]['samples'][name]) for name in ('Weft', 'Own'))")" "5 5"
 }
 

@@ -17,7 +17,7 @@ is_measured() { info --explain "$@" --json | over_rows "rows[0]['measured']"; }
 later_programs_choose_what_was_fastest() {
     local operation size
     equal "$(is_measured send)" False
-    exits_with 0 info --calibrate --time 1 --json
+    exits_with 0 info --calibrate --time 1s --json
     contains "$stderr" "Timing "
     [[ -f $(over_rows "rows[0]['file']" <<<"$stdout") ]]
     for operation in send put get; do
@@ -32,15 +32,50 @@ later_programs_choose_what_was_fastest() {
     contains "$(info --explain send)" "from this machine's calibration"
     equal "$(WEFT_CALIBRATION=off is_measured send)" False
     equal "$(WEFT_TRANSPORTS=tcp is_measured send)" False
-    exits_with 0 "$TEST_BUILD_DIR/weft-perf" tag_bw --size 8,5000,70000,3M --verify --time 1
+    exits_with 0 "$TEST_BUILD_DIR/weft-perf" tag_bw --size 8,5000,70000,3M --verify --time 1ms
     equal "$stderr" ""
+}
+
+# Gives the paths of each situation in a file times by which they win in turn.
+let_paths_take_turns() {
+    python3 - "$1" <<'END'
+import sys
+lines, turn = [], 0
+for line in open(sys.argv[1]).read().splitlines():
+    word = line.split(" ")[0]
+    if word in ("weft-calibration", "hardware", "drivers", "situation", "path"):
+        lines.append(line.strip())
+    if word == "path":
+        turn += 1
+        for step, size in enumerate((8, 4096, 65536, 1 << 20)):
+            time = size * (1 + (step + turn) % 2)
+            lines.append(f"{size} {time} {time}")
+digest = 0x811C9DC5
+for byte in "".join(line + "\n" for line in lines).encode():
+    digest = (digest ^ byte) * 0x01000193 % 2**32
+print(*lines, f"end {digest:08x}", sep="\n", file=open(sys.argv[1], "w"))
+END
+}
+
+every_range_of_a_path_is_shown() {
+    local size transport
+    export WEFT_CALIBRATION=turns WEFT_TRANSPORTS=shm,tcp
+    exits_with 0 info --calibrate --time 1ms
+    let_paths_take_turns turns
+    exits_with 0 info --explain put --json
+    equal "$(over_rows "[len(row['wins']) for row in rows if row['wins']]" <<<"$stdout")" "[2, 2]"
+    over_rows "*(f\"{end} {row['transport']}\" for row in rows for one in row['wins']
+        for end in one.values() if end), sep='\n'" <<<"$stdout" >ends
+    while read -r size transport; do
+        equal "$(info --explain put --size "$size" --json | over_rows "rows[0]['transport']")" "$transport"
+    done <ends
 }
 
 two_programs_each_save_a_file() {
     export WEFT_TRANSPORTS=tcp
     WEFT_CALIBRATION=there start_server listener.out "$TEST_BUILD_DIR/weft-info" --calibrate \
         --listen 127.0.0.1:0
-    WEFT_CALIBRATION=here exits_with 0 info --calibrate --time 1 --connect "$place"
+    WEFT_CALIBRATION=here exits_with 0 info --calibrate --time 1s --connect "$place"
     contains "$stdout" "eager over tcp"
     contains "$stdout" "Saved in here"
     has_ended "$server"
@@ -58,7 +93,7 @@ both_must_have_the_same_task() {
 }
 
 audit_compares_and_saves_nothing() {
-    WEFT_CALIBRATION=audited/ WEFT_TRANSPORTS=shm exits_with 0 info --audit --time 1 --json
+    WEFT_CALIBRATION=audited/ WEFT_TRANSPORTS=shm exits_with 0 info --audit --time 1s --json
     equal "$(over_rows "*sorted({row['op'] for row in rows})" <<<"$stdout")" "get put send"
     equal "$(over_rows "{row['chosen'] for row in rows if (row['op'], row['size']) == ('send', 24)}" \
         <<<"$stdout")" "{'eager over shm'}"
@@ -86,10 +121,12 @@ one_cpu_is_refused() {
 }
 
 bad_flags_and_settings_are_named() {
-    exits_with 2 info --time 5
+    exits_with 2 info --time 5s
     contains "$stderr" "--time is for --calibrate"
     exits_with 2 info --calibrate --audit
-    exits_with 2 info --calibrate --time 0
+    exits_with 2 info --calibrate --time 0s
+    exits_with 2 info --calibrate --time 20
+    contains "$stderr" "such as 100ms or 40s"
     exits_with 2 info --explain put --stream
     WEFT_FORCE_TRANSPORT=shm/eth0 exits_with 1 info
     contains "$stderr" "WEFT_FORCE_TRANSPORT=shm/eth0: there is no such"
@@ -98,6 +135,7 @@ bad_flags_and_settings_are_named() {
 }
 
 check "later programs choose what the calibration found fastest" later_programs_choose_what_was_fastest
+check "--explain shows every range in which a path wins" every_range_of_a_path_is_shown
 check "--listen and --connect each save a file" two_programs_each_save_a_file
 check "both programs must have the same task" both_must_have_the_same_task
 check "--audit compares, and saves nothing" audit_compares_and_saves_nothing

@@ -1,4 +1,4 @@
-// What the tools share: sizes, units, tables and the peer process.
+// What the tools share: sizes, times, units, tables and the peer process.
 
 #include "common/arguments.hpp"
 #include "common/errors.hpp"
@@ -63,6 +63,23 @@ WEFT_TEST(bad_size_is_a_usage_error_that_quotes_it) {
     for (const std::string text : {"", "K", ".", "-1", "1.5", "1.2.3K", "4X", "4Ki", "0x10", "1e3",
                                    "18446744073709551616", "99999999T"}) {
         CHECK_CONTAINS(thrown_by<UsageError>([&] { parse_size(text); }), "'" + text + "'");
+    }
+}
+
+WEFT_TEST(times_are_read_in_every_unit) {
+    for (const char* text : {"90s", "90 Seconds", " 1.5min ", "90000MS", "90000000us", ".025h"}) {
+        CHECK_EQUAL(parse_time(text).count(), 90.0);
+    }
+    CHECK_EQUAL(parse_time("0.001s").count(), 0.001);
+}
+
+WEFT_TEST(time_needs_a_unit_and_has_limits) {
+    for (const std::string text : {"", "100", "ms", "-1s", "1e3ms", "1.2.3s", "4K", "1ms,msec"}) {
+        CHECK_CONTAINS(thrown_by<UsageError>([&] { parse_time(text); }),
+                       "100ms or 40s, not '" + text + "'");
+    }
+    for (const char* text : {"0s", "999us", "61min"}) {
+        CHECK_CONTAINS(thrown_by<UsageError>([&] { parse_time(text); }), "from 1ms to 1h");
     }
 }
 

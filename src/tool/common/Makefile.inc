@@ -10,5 +10,7 @@ libtoolcommon_la_SOURCES = \
 	%D%/peer.hpp \
 	%D%/table.cpp \
 	%D%/table.hpp \
+	%D%/text.cpp \
+	%D%/text.hpp \
 	%D%/units.cpp \
 	%D%/units.hpp

@@ -6,7 +6,6 @@
 
 #include <unistd.h>
 
-#include <climits>
 #include <cstdio>
 
 namespace weft::tool {
@@ -60,10 +59,7 @@ std::string save(const Ep& ep, const std::vector<Contender>& contenders) {
             }
         }
     }
-    std::array<char, PATH_MAX> path{};
-    wrap::checked(weft_calibration_save(ep.get(), timings.data(), timings.size(),
-                                        sizeof(weft_timing), path.data(), path.size()));
-    return path.data();
+    return ep.save_calibration(timings);
 }
 
 /// A process with a user of its own saves and reports; one that was started here does not.
@@ -102,14 +98,6 @@ void take_part(const Survey& survey, perf::SideChannel& channel, bool leads, boo
     }
 }
 
-/// The peer hears why this process gives up.
-void tell_failure(perf::SideChannel& channel, const std::exception& error) {
-    try {
-        channel.send_failure(error.what());
-    } catch (const PeerGone&) { // It has gone first.
-    }
-}
-
 /// It warns of the settings. A calibration that is about to be replaced needs no warning.
 Context first_context(const Survey& survey) {
     return survey.audits ? Context() : Context(std::vector<weft_setting>{{"CALIBRATION", "off"}});
@@ -123,7 +111,7 @@ void survey_this_host(const Survey& survey) {
         try {
             take_part(survey, channel, false, false);
         } catch (const std::exception& error) {
-            tell_failure(channel, error);
+            channel.send_failure(error.what());
         }
     });
     first_context(survey).reset();
@@ -146,7 +134,7 @@ void survey_between_hosts(const Survey& survey) {
     try {
         take_part(survey, channel, !survey.listens, true);
     } catch (const std::exception& error) {
-        tell_failure(channel, error);
+        channel.send_failure(error.what());
         throw;
     }
 }

@@ -27,7 +27,7 @@ struct Flags {
     bool check = false;
     bool calibrate = false;
     bool audit = false;
-    std::string seconds = "20";
+    std::string time = "20s";
     std::string listen;
     std::string connect;
     std::string xml_file;
@@ -48,9 +48,9 @@ void declare(CLI::App& app, Flags& flags) {
         "--explain", flags.operation,
         "Rank the paths of a put, get, send, am or atomic to a\nsecond process here; or the "
         "algorithms of an allreduce,\nallgather, reduce-scatter, broadcast or barrier");
-    CLI::Option* memory =
-        app.add_option("--mem", flags.memory,
-                       "  on these kinds of memory (default: host):\n  " + memory_kind_names());
+    CLI::Option* memory = app.add_option("--mem", flags.memory,
+                                         "  on these kinds of memory (default: host):\n  " +
+                                             names_of(weft_memory_kind_name));
     CLI::Option* size = app.add_option(
         "--size", flags.size, "  of this size, such as 4K or 1.5M (default: 1M; an atomic, 8)");
     CLI::Option* polled =
@@ -67,7 +67,7 @@ void declare(CLI::App& app, Flags& flags) {
     CLI::Option* audit = app.add_flag("--audit", flags.audit,
                                       "Time them likewise, and compare with what Weft chooses");
     CLI::Option* time =
-        app.add_option("--time", flags.seconds, "  for up to this long (default: 20)");
+        app.add_option("--time", flags.time, "  for up to this long (default: 20s)");
     CLI::Option* listen = app.add_option(
         "--listen", flags.listen, "  to another host, which connects here; needs WEFT_SECRET");
     CLI::Option* connect =
@@ -96,25 +96,15 @@ void declare(CLI::App& app, Flags& flags) {
     memory->option_text("LOCAL[,REMOTE]");
     size->option_text("N");
     ranks->option_text("N");
-    time->option_text("SECONDS");
+    time->option_text("DURATION");
     listen->option_text("HOST:PORT");
     connect->option_text("HOST:PORT");
     app.footer(examples);
 }
 
-weft_op parse_operation(const std::string& text) {
-    const std::string name = normalised(text);
-    for (int op = WEFT_OP_PUT; weft_op_name(static_cast<weft_op>(op)) != nullptr; ++op) {
-        if (name == weft_op_name(static_cast<weft_op>(op))) {
-            return static_cast<weft_op>(op);
-        }
-    }
-    throw UsageError("'" + text +
-                     "' is not an operation (try put, get, send, am, atomic or allreduce)");
-}
-
 Question make_question(const CLI::App& app, const Flags& flags) {
-    const weft_op op = parse_operation(flags.operation);
+    const weft_op op = parse_name(flags.operation, "an operation", weft_op_name,
+                                  "try put, get, send, am, atomic or allreduce");
     const char* usual_size = op == WEFT_OP_ATOMIC ? "8" : op == WEFT_OP_BARRIER ? "0" : "1M";
     const std::uint64_t size = parse_size(app.count("--size") > 0 ? flags.size : usual_size);
     if (op == WEFT_OP_ATOMIC && size != 4 && size != 8) {
@@ -144,8 +134,7 @@ Survey make_survey(const CLI::App& app, const Flags& flags, Format format) {
     if (place.empty() && (listens || app.count("--connect") > 0)) {
         throw UsageError("--listen and --connect need a HOST:PORT");
     }
-    const std::chrono::seconds time(parse_number(flags.seconds, "--time", 1, 3600));
-    return {flags.audit, time, place, listens, format};
+    return {flags.audit, parse_time(flags.time), place, listens, format};
 }
 
 int run(int argc, char** argv) {

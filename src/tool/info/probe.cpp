@@ -1,4 +1,5 @@
 // weft-info --check's transfers: weft-perf's verified streams, held to one device.
+#include "common/text.hpp"
 #include "info/finding.hpp"
 #include "perf/runner.hpp"
 
@@ -12,10 +13,6 @@ constexpr std::uint64_t length = 1'000'003;
 
 bool has(std::uint32_t kinds, weft_memory_kind kind) {
     return (kinds & 1U << kind) != 0;
-}
-
-bool lists(const std::string& list, char separator, const std::string& name) {
-    return (separator + list + separator).find(separator + name + separator) != std::string::npos;
 }
 
 Context make_context(const Probe& probe) {

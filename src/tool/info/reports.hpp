@@ -45,7 +45,7 @@ bool run_check(Format format);
 struct Survey {
     /// It compares the selector's choices with the paths' times, in place of saving those.
     bool audits = false;
-    std::chrono::seconds time{};
+    std::chrono::duration<double> time{};
     /// Where to meet the second process, as HOST:PORT; empty to start one here.
     std::string place;
     bool listens = false;

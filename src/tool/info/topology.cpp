@@ -2,6 +2,7 @@
 
 #include "common/errors.hpp"
 #include "common/table.hpp"
+#include "common/text.hpp"
 #include "common/units.hpp"
 #include "info/json.hpp"
 #include "info/reports.hpp"
@@ -58,14 +59,6 @@ std::string bandwidth_or(double gb_s, const char* unknown) {
 
 std::string counted(std::uint32_t count, const char* noun) {
     return std::to_string(count) + " " + noun + (count == 1 ? "" : "s");
-}
-
-std::string joined(std::initializer_list<std::string> parts) {
-    std::string text;
-    for (const std::string& part : parts) {
-        text += (text.empty() || part.empty() ? "" : ", ") + part;
-    }
-    return text;
 }
 
 void print_heading(const Context& context) {

@@ -1,13 +1,12 @@
 // weft-info's default report: transports and devices, what they do, and why any is missing.
 
 #include "common/table.hpp"
+#include "common/text.hpp"
 #include "common/units.hpp"
 #include "info/json.hpp"
 #include "info/reports.hpp"
 
-#include <algorithm>
 #include <cstdio>
-#include <sstream>
 
 namespace weft::tool {
 namespace {
@@ -30,35 +29,12 @@ Words memory_kinds(std::uint32_t bits) {
 }
 
 Words operations(const weft_transport_info& transport) {
-    Words names;
-    std::istringstream list(text_of(transport.operations));
-    for (std::string name; std::getline(list, name, ',');) {
-        names.push_back(name);
-    }
-    return names;
-}
-
-std::string listed(const Words& words) {
-    std::string text;
-    for (const std::string& word : words) {
-        text += (text.empty() ? "" : ", ") + word;
-    }
-    return text;
+    const std::string list = text_of(transport.operations);
+    const std::vector<std::string_view> names = split(list, ',');
+    return list.empty() ? Words() : Words(names.begin(), names.end());
 }
 
 using HardwareCounters = std::vector<weft_hardware_counter>;
-
-HardwareCounters hardware_counters(const Context& context) {
-    const auto read = [&](HardwareCounters& into) {
-        const int count = weft_context_hardware_counters(context.get(), into.data(), into.size(),
-                                                         sizeof(weft_hardware_counter));
-        return static_cast<std::size_t>(std::max(count, 0));
-    };
-    HardwareCounters counters;
-    counters.resize(read(counters));
-    counters.resize(std::min(counters.size(), read(counters)));
-    return counters;
-}
 
 HardwareCounters of_device(HardwareCounters all, const weft_transport_info& transport) {
     std::erase_if(all, [&](const weft_hardware_counter& counter) {
@@ -99,12 +75,12 @@ void add_rows(const weft_transport_info& transport, const HardwareCounters& coun
                     transport.bandwidth_gb_s > 0 ? format_bandwidth(transport.bandwidth_gb_s) : "-",
                     text_of(transport.summary)});
     add_line("device: ", text_of(transport.detail));
-    add_line("does: ", listed(operations(transport)));
+    add_line("does: ", joined(operations(transport)));
     if (transport.local_kinds == transport.remote_kinds) {
-        add_line("memory: ", listed(memory_kinds(transport.local_kinds)));
+        add_line("memory: ", joined(memory_kinds(transport.local_kinds)));
     } else {
-        add_line("local memory: ", listed(memory_kinds(transport.local_kinds)));
-        add_line("remote memory: ", listed(memory_kinds(transport.remote_kinds)));
+        add_line("local memory: ", joined(memory_kinds(transport.local_kinds)));
+        add_line("remote memory: ", joined(memory_kinds(transport.remote_kinds)));
     }
     // An adapter has dozens, most of them for errors that never happen.
     Words counted;
@@ -113,7 +89,7 @@ void add_rows(const weft_transport_info& transport, const HardwareCounters& coun
             counted.push_back(counter.name + (" " + std::to_string(counter.value)));
         }
     }
-    add_line("counters: ", counted.empty() && !counters.empty() ? "all zero" : listed(counted));
+    add_line("counters: ", counted.empty() && !counters.empty() ? "all zero" : joined(counted));
 }
 
 } // namespace
@@ -121,7 +97,7 @@ void add_rows(const weft_transport_info& transport, const HardwareCounters& coun
 void report_transports(const Context& context, Format format) {
     std::vector<Row> available;
     std::vector<Row> missing;
-    const HardwareCounters counters = hardware_counters(context);
+    const HardwareCounters counters = context.hardware_counters();
     for (const weft_transport_info& transport : context.transports()) {
         if (format == Format::json) {
             print_as_json(transport, of_device(counters, transport));

@@ -1,5 +1,7 @@
 #include "info/trials.hpp"
 
+#include "common/text.hpp"
+
 #include <sched.h>
 
 #include <algorithm>
@@ -28,20 +30,10 @@ constexpr double slow_us = 5000;
 
 /// A contender as it travels from the leader.
 struct Entry {
-    using Text = std::array<char, 96>;
-    Text protocol{};
-    Text transport{};
-    Text device{};
+    Name protocol;
+    Name transport;
+    Name device;
     std::bitset<64> sizes;
-
-    static Text pack(std::string_view text) {
-        Text packed{};
-        text.copy(packed.data(), packed.size());
-        return packed;
-    }
-    static std::string unpack(const Text& text) {
-        return {text.begin(), std::find(text.begin(), text.end(), '\0')};
-    }
 };
 
 /// Those left over have no sizes.
@@ -103,10 +95,7 @@ Entries list_paths(const perf::Rank& rank, weft_op op, std::span<const std::uint
             // Whether a rendezvous has a runt is no choice of path.
             std::string_view protocol = candidate.protocol;
             protocol.remove_prefix(protocol.starts_with("runt-") ? 5 : 0);
-            const Entry found{Entry::pack(protocol),
-                              Entry::pack(candidate.transport),
-                              Entry::pack(candidate.device),
-                              {}};
+            const Entry found{protocol, {candidate.transport}, {candidate.device}, {}};
             auto* const place = std::ranges::find_if(entries, [&](const Entry& entry) {
                 return entry.sizes.none() ||
                        (entry.protocol == found.protocol && entry.transport == found.transport &&
@@ -123,14 +112,11 @@ Entries list_paths(const perf::Rank& rank, weft_op op, std::span<const std::uint
 
 /// A path that is refused gives way to another, whose time must not pass for its own.
 bool has_carried(const Contender& contender, const perf::Measurement& measurement) {
-    const auto lists = [](const std::string& list, const std::string& name) {
-        return ('+' + list + '+').find('+' + name + '+') != std::string::npos;
-    };
     // A message's counters know of no stripes, and call a pipeline of one fragment eager.
     const std::string counted = contender.protocol.substr(contender.protocol.find('-') + 1);
     return contender.is_automatic() ||
-           (lists(measurement.transport, contender.transport) &&
-            (lists(measurement.protocol, counted) ||
+           (lists(measurement.transport, '+', contender.transport) &&
+            (lists(measurement.protocol, '+', counted) ||
              (counted == "pipelined" && measurement.protocol == "eager")));
 }
 
@@ -253,11 +239,8 @@ std::vector<Contender> Trials::find_contenders(std::span<const std::uint64_t> si
         runner.finish();
 
         const auto add = [&](const Entry& entry) {
-            Contender& contender = contenders.emplace_back(Contender{workload,
-                                                                     Entry::unpack(entry.protocol),
-                                                                     Entry::unpack(entry.transport),
-                                                                     Entry::unpack(entry.device),
-                                                                     {}});
+            Contender& contender = contenders.emplace_back(Contender{
+                workload, entry.protocol.text(), entry.transport.text(), entry.device.text(), {}});
             for (std::size_t index = 0; index < sizes.size(); ++index) {
                 if (entry.sizes[index]) {
                     contender.trials.emplace_back().size = sizes[index];
@@ -278,14 +261,12 @@ std::vector<Contender> Trials::find_contenders(std::span<const std::uint64_t> si
     return contenders;
 }
 
-void Trials::run(std::vector<Contender>& contenders, std::chrono::seconds time,
+void Trials::run(std::vector<Contender>& contenders, std::chrono::duration<double> time,
                  const std::function<void(double)>& progress) {
     // Each pass has new buffers and rings, whose place in the caches is luck.
-    const auto passes = static_cast<std::size_t>(std::max<std::int64_t>(time.count() / 10, 1));
+    const auto passes = static_cast<std::size_t>(std::max(time.count() / 10, 1.0));
     const Clock::time_point start = Clock::now();
-    const auto share_used = [&] {
-        return std::chrono::duration<double>(Clock::now() - start) / time;
-    };
+    const auto share_used = [&] { return (Clock::now() - start) / time; };
     double share_due = 0;
     std::size_t pass = 0;
     do {

@@ -61,7 +61,7 @@ public:
 
     /// Times them all, for about this long, and at least once. `progress` hears what share of it
     /// has passed.
-    void run(std::vector<Contender>& contenders, std::chrono::seconds time,
+    void run(std::vector<Contender>& contenders, std::chrono::duration<double> time,
              const std::function<void(double)>& progress);
 
     /// Calls `use` with an endpoint to the other process, in a context with the user's settings.

@@ -61,19 +61,22 @@ void declare_flags(CLI::App& app) {
     value("TEST", " ", "One of the tests below");
     value("--size", "SIZES", "A list such as 8,4K, or a range that doubles (default: 8:16M)");
     value("--mem", "LOCAL[,REMOTE]",
-          "Each side's memory: " + tool::memory_kind_names() +
+          "Each side's memory: " + tool::names_of(weft_memory_kind_name) +
               "; with a device, such as cuda:1 (default: host)");
     CLI::Option* iterations =
         value("--iters", "N", "Iterations for each size (default: what fits in --time)");
-    value("--time", "MS", "Milliseconds to measure each size (default: 100)")->excludes(iterations);
+    value("--time", "DURATION", "How long to measure each size, such as 2s (default: 100ms)")
+        ->excludes(iterations);
     value("--window", "N",
           "Operations in flight, or a scatter's segments (default: 4096, fewer for large sizes; 1 "
           "for allreduce)");
     value("--ranks", "N",
           "In allreduce, the processes that take part (default: 2). All but the first are remote "
           "sides");
-    value("--type", "TYPE", "In allreduce, one of " + type_names() + " (default: float)");
-    value("--reduce", "OP", "In allreduce, one of " + reduction_names() + " (default: sum)");
+    value("--type", "TYPE",
+          "In allreduce, one of " + tool::names_of(weft_datatype_name) + " (default: float)");
+    value("--reduce", "OP",
+          "In allreduce, one of " + tool::names_of(weft_reduction_name) + " (default: sum)");
     value("--posted", "N", "In a tag test, keep so many other receives posted on each side");
     value("--unexpected", "N",
           "In a tag test, keep so many other messages unreceived on each side");
@@ -140,7 +143,7 @@ Plan make_plan(const Flags& flags, const char* default_sizes) {
     plan.memory = parse_placements(text("--mem", "host"));
     plan.iterations = number("--iters", 1, most_iterations);
     if (flags.contains("--time")) {
-        plan.seconds = static_cast<double>(number("--time", 1, 3'600'000)) / 1000;
+        plan.seconds = tool::parse_time(flags.at("--time")).count();
     }
     plan.window = number("--window", 1, largest_window);
     plan.posted = number("--posted", 0, longest_queue);
@@ -156,8 +159,8 @@ Plan make_plan(const Flags& flags, const char* default_sizes) {
     plan.polled = flags.contains("--polled");
     plan.verify = flags.contains("--verify");
     plan.json = flags.contains("--json");
-    plan.type = parse_type(text("--type", "float"));
-    plan.reduction = parse_reduction(text("--reduce", "sum"));
+    plan.type = tool::parse_name(text("--type", "float"), "a type", weft_datatype_name);
+    plan.reduction = tool::parse_name(text("--reduce", "sum"), "a reduction", weft_reduction_name);
     plan.ranks = tool::parse_number(text("--ranks", plan.same_process ? "1" : "2"), "--ranks", 1,
                                     tool::most_ranks);
     const bool meets = flags.contains("--listen") || flags.contains("--connect");

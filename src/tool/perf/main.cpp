@@ -144,10 +144,7 @@ void run_with_other_program(Flags flags) {
     try {
         play(make_job(flags), context, listens ? 1 : 0, std::array<SideChannel*, 1>{&channel});
     } catch (const std::exception& error) {
-        try {
-            channel.send_failure(error.what());
-        } catch (const tool::PeerGone&) { // It has gone first.
-        }
+        channel.send_failure(error.what());
         throw;
     }
 }

@@ -1,21 +1,13 @@
 #include "perf/paths.hpp"
 
+#include "common/text.hpp"
+
 #include <algorithm>
 
 namespace weft::perf {
 namespace {
 
-/// A text that can travel to the other rank. A longer one is cut.
-class Name {
-public:
-    Name(std::string_view text = {}) { text.copy(letters_.data(), letters_.size()); }
-    [[nodiscard]] std::string text() const {
-        return {letters_.begin(), std::find(letters_.begin(), letters_.end(), '\0')};
-    }
-
-private:
-    std::array<char, 32> letters_{};
-};
+using tool::Name;
 
 struct Use {
     Name operation;
@@ -54,7 +46,7 @@ bool moves_a_rendezvous(const Use& use) {
 
 /// Adds a name to a list such as "shm+cma", unless it is there.
 void add_name(std::string& list, const std::string& name) {
-    if (('+' + list + '+').find('+' + name + '+') == std::string::npos) {
+    if (!tool::lists(list, '+', name)) {
         list += (list.empty() ? "" : "+") + name;
     }
 }

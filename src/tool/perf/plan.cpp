@@ -1,7 +1,6 @@
 #include "perf/plan.hpp"
 
 #include "common/arguments.hpp"
-#include "common/errors.hpp"
 
 #include <weft/weft.h>
 
@@ -13,22 +12,12 @@ namespace weft::perf {
 namespace {
 
 using tool::parse_number;
+using tool::quoted;
+using tool::split;
 using tool::UsageError;
 
 /// Far more than any machine has, and small enough that a window of such slots cannot overflow.
 constexpr std::uint64_t largest_size = std::uint64_t{1} << 40;
-
-std::vector<std::string_view> split(std::string_view text, char separator) {
-    std::vector<std::string_view> parts;
-    for (std::size_t begin = 0; begin <= text.size(); begin += parts.back().size() + 1) {
-        parts.push_back(text.substr(begin, text.find(separator, begin) - begin));
-    }
-    return parts;
-}
-
-std::string quoted(std::string_view text) {
-    return '\'' + std::string(text) + '\'';
-}
 
 Placement parse_placement(std::string_view text) {
     const std::size_t colon = text.find(':');
@@ -42,26 +31,6 @@ Placement parse_placement(std::string_view text) {
     placement.device =
         static_cast<std::int32_t>(parse_number(text.substr(colon + 1), "a device", 0, 1023));
     return placement;
-}
-
-/// The values of these enumerations count from 1, and have no name past the last.
-template <typename Value>
-std::string names(const char* (*name_of)(Value)) {
-    std::string list;
-    for (int value = 1; const char* name = name_of(static_cast<Value>(value)); ++value) {
-        list.append(list.empty() ? "" : ", ").append(name);
-    }
-    return list;
-}
-
-template <typename Value>
-Value parse_name(std::string_view text, const char* what, const char* (*name_of)(Value)) {
-    for (int value = 1; const char* name = name_of(static_cast<Value>(value)); ++value) {
-        if (tool::normalised(text) == name) {
-            return static_cast<Value>(value);
-        }
-    }
-    throw UsageError(quoted(text) + " is not " + what + " (choose from " + names(name_of) + ")");
 }
 
 } // namespace
@@ -111,22 +80,6 @@ std::vector<unsigned> parse_cpus(std::string_view text, std::size_t processes) {
         throw UsageError("--cpus takes one CPU for each side, such as 0,1, not " + quoted(text));
     }
     return cpus;
-}
-
-weft_datatype parse_type(std::string_view text) {
-    return parse_name(text, "a type", weft_datatype_name);
-}
-
-weft_reduction parse_reduction(std::string_view text) {
-    return parse_name(text, "a reduction", weft_reduction_name);
-}
-
-std::string type_names() {
-    return names(weft_datatype_name);
-}
-
-std::string reduction_names() {
-    return names(weft_reduction_name);
 }
 
 } // namespace weft::perf

@@ -67,10 +67,4 @@ std::array<Placement, 2> parse_placements(std::string_view text);
 /// stand for both sides.
 std::vector<unsigned> parse_cpus(std::string_view text, std::size_t processes);
 
-weft_datatype parse_type(std::string_view text);
-weft_reduction parse_reduction(std::string_view text);
-/// "int8, uint8, ..." and "sum, product, ..." for help texts.
-std::string type_names();
-std::string reduction_names();
-
 } // namespace weft::perf

@@ -29,7 +29,10 @@ std::string SideChannel::receive() {
 }
 
 void SideChannel::send_failure(const std::string& reason) {
-    send_text(failure_mark + reason);
+    try {
+        send_text(failure_mark + reason);
+    } catch (const tool::PeerGone&) { // It has gone first.
+    }
 }
 
 void SideChannel::check_peer(int timeout_ms) {

@@ -26,7 +26,7 @@ public:
     void send(const std::string& message);
     [[nodiscard]] std::string receive();
 
-    /// Tells the peer why this process gives up.
+    /// Tells the peer why this process gives up, unless it has gone.
     void send_failure(const std::string& reason);
 
     /// Throws if the peer has closed its end, or does so within the time.

@@ -14,7 +14,7 @@ column() { grep -o -E "\"$1\":[^,}]*" <<<"$stdout" | cut -d : -f 2 | tr -d '"' |
 
 # verifies ROWS ARGUMENT...: the run succeeds, with so many verified rows.
 verifies() {
-    exits_with 0 perf --verify --json --time 1 "${@:2}"
+    exits_with 0 perf --verify --json --time 1ms "${@:2}"
     equal "$(grep -c '"verified":true' <<<"$stdout")" "$1"
 }
 

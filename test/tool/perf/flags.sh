@@ -31,7 +31,7 @@ rotating_needs_its_memory() {
 }
 
 windows_follow_size_and_flags() {
-    exits_with 0 perf put_bw --json --time 1 --size 8,1M,64M
+    exits_with 0 perf put_bw --json --time 1ms --size 8,1M,64M
     equal "$(column window)" "4096 64 2"
     exits_with 0 perf put_bw --json --size 8 --window 7 --iters 100
     equal "$(column window) $(column iterations)" "7 100"
@@ -144,7 +144,8 @@ check "three kinds of memory are a usage error" refuses "one or two" put_bw --me
 check "a device for host memory is a usage error" refuses "take a device" put_bw --mem host:1
 check "a device that is no number is a usage error" refuses "a device is" put_bw --mem cuda:x
 check "--iters 0 is a usage error" refuses --iters put_bw --iters 0
-check "--iters with --time is a usage error" refuses --time put_bw --iters 1 --time 1
+check "--iters with --time is a usage error" refuses --time put_bw --iters 1 --time 1ms
+check "--time without a unit is a usage error" refuses "such as 100ms" put_bw --time 100
 check "a negative window is a usage error" refuses --window put_bw --window=-1
 check "a window for a latency is a usage error" refuses --window get_lat --window 2
 check "one CPU for two processes is a usage error" refuses --cpus put_bw --cpus 0
