@@ -1,7 +1,8 @@
-// What the verbs module decides and says without a device: ports, GIDs, partitions and errors.
+// What the verbs module decides and says without a device: ports, GIDs, partitions, probes, errors.
 #include "support/harness.hpp"
 #include "transport/verbs/choices.hpp"
 #include "transport/verbs/errors.hpp"
+#include "transport/verbs/port_history.hpp"
 
 #include <arpa/inet.h>
 
@@ -146,6 +147,36 @@ WEFT_TEST(link_speeds_and_timeouts_are_decoded) {
     CHECK_EQUAL(timeout_exponent(67ms), 14);
     CHECK_EQUAL(timeout_exponent(68ms), 15);
     CHECK_EQUAL(timeout_exponent(0ms), 1);
+}
+
+WEFT_TEST(silence_shortens_the_probes_of_a_port_and_never_rules_them_out) {
+    constexpr Duration timeout = 1600ms;
+    const PortAddress port{.lid = 7};
+    const Instant start = Clock::now();
+    PortHistory history;
+    history.stayed_silent(port, start);
+    CHECK(history.patience(port, timeout, start) == timeout);
+    for (int count = 0; count < 100; ++count) {
+        history.stayed_silent(port, start);
+        CHECK(history.patience(port, timeout, start) == 100ms);
+    }
+    CHECK(history.patience({.lid = 8}, timeout, start) == timeout);
+    CHECK(history.patience(port, timeout, start + 11s) == timeout);
+}
+
+WEFT_TEST(only_a_port_without_a_route_that_has_never_answered_is_set_aside) {
+    constexpr Duration timeout = 1s;
+    const PortAddress port{.lid = 7};
+    const Instant start = Clock::now();
+    PortHistory history;
+    history.had_no_route(port, start);
+    CHECK(history.patience(port, timeout, start + 9s) == Duration::zero());
+    CHECK(history.patience(port, timeout, start + 11s) == timeout);
+    history.answered(port);
+    history.had_no_route(port, start + 12s);
+    history.stayed_silent(port, start + 12s);
+    history.stayed_silent(port, start + 12s);
+    CHECK(history.patience(port, timeout, start + 12s) == timeout);
 }
 
 WEFT_TEST(each_completion_status_is_told_truly) {

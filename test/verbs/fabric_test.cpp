@@ -324,6 +324,32 @@ WEFT_TEST(a_path_that_no_nonce_crosses_is_not_used) {
     });
 }
 
+WEFT_TEST(one_silent_peer_does_not_cost_the_next_on_its_port_the_path) {
+    need_guest();
+    const auto on = [](const char* device, const char* timeout) {
+        return Setup{{{"TRANSPORTS", "verbs,shm"},
+                      {"VERBS_DEVICES", device},
+                      {"VERBS_PROBE_TIMEOUT", timeout}}};
+    };
+    const auto puts_over_verbs = [](Side& side, Side& peer) {
+        side.neighbours = {peer.worker};
+        const Window window = peer.window(WEFT_MEMORY_HOST, 64, 1);
+        round_trip(side, side.connect(peer.address()), window.key);
+        return side.counted({"put", "zcopy", "verbs"}).count;
+    };
+    Side side(on("rxe0", "5s"));
+    Side silent(on("rxe1", "200ms"));
+    Side living(on("rxe1", "20s"));
+    {
+        Side first(on("rxe0", "20s")); // So that the kernel knows the route.
+        CHECK_EQUAL(puts_over_verbs(first, living), 1U);
+        run_command("tc qdisc add dev rail1 root netem loss 100%");
+        const Undo undo{"tc qdisc del dev rail1 root"};
+        CHECK_EQUAL(puts_over_verbs(side, silent), 0U);
+    }
+    CHECK_EQUAL(puts_over_verbs(side, living), 1U);
+}
+
 WEFT_TEST(with_64_kib_of_locked_memory_the_other_transports_go_on) {
     need_guest();
     limit_locked_memory(64 * kib);

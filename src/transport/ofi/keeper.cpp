@@ -1,10 +1,7 @@
 #include "transport/ofi/keeper.hpp"
 
+#include "transport/adapter_thread.hpp"
 #include "transport/ofi/iface.hpp"
-
-#include <pthread.h>
-
-#include <csignal>
 
 namespace weft::ofi {
 namespace {
@@ -31,19 +28,7 @@ Keeper::~Keeper() {
 Status Keeper::watch(OfiIface& iface) {
     const std::lock_guard lock(mutex_);
     if (!thread_.joinable()) {
-        // The thread inherits the mask, and so takes none of the program's signals.
-        sigset_t all;
-        sigset_t before;
-        sigfillset(&all);
-        pthread_sigmask(SIG_SETMASK, &all, &before);
-        Status started;
-        try {
-            thread_ = std::thread([this] { run(); });
-        } catch (const std::system_error& error) {
-            started = Status::error(WEFT_ERR_LIMIT, "cannot start a thread: ", error.what());
-        }
-        pthread_sigmask(SIG_SETMASK, &before, nullptr);
-        WEFT_TRY(started);
+        WEFT_TRY(adapter::start_thread(thread_, "weft-ofi", [this] { run(); }));
     }
     if (std::find(ifaces_.begin(), ifaces_.end(), &iface) == ifaces_.end()) {
         ifaces_.push_back(&iface);
@@ -66,7 +51,6 @@ void Keeper::visit_all() {
 }
 
 void Keeper::run() {
-    pthread_setname_np(pthread_self(), "weft-ofi");
     std::unique_lock lock(mutex_);
     while (!stopping_) {
         bool worked = false;

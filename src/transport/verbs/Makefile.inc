@@ -9,13 +9,15 @@ noinst_LTLIBRARIES += libverbs-choices.la
 libverbs_choices_la_CPPFLAGS = $(module_libweft_verbs_la_CPPFLAGS)
 libverbs_choices_la_SOURCES = \
 	%D%/choices.cpp %D%/choices.hpp \
-	%D%/errors.cpp %D%/errors.hpp
+	%D%/errors.cpp %D%/errors.hpp \
+	%D%/port_history.hpp
 
 module_LTLIBRARIES += module/libweft-verbs.la
 module_libweft_verbs_la_CPPFLAGS = $(PUBLIC_CPPFLAGS) -I$(srcdir)/src $(VERBS_CFLAGS)
 module_libweft_verbs_la_LDFLAGS = $(AM_LDFLAGS) -module -avoid-version -Wl,--version-script=$(verbs_exports)
 module_libweft_verbs_la_LIBADD = libverbs-choices.la $(VERBS_LIBS)
 module_libweft_verbs_la_SOURCES = \
+	src/transport/adapter_thread.hpp \
 	%D%/attendant.cpp %D%/attendant.hpp \
 	%D%/handles.hpp \
 	%D%/iface.cpp %D%/iface.hpp \

@@ -1,14 +1,13 @@
 #include "transport/verbs/attendant.hpp"
 
+#include "transport/adapter_thread.hpp"
 #include "transport/verbs/errors.hpp"
 
 #include <fcntl.h>
 #include <poll.h>
-#include <pthread.h>
 #include <sys/eventfd.h>
 
 #include <algorithm>
-#include <csignal>
 
 namespace weft::verbs {
 namespace {
@@ -20,8 +19,6 @@ constexpr std::uint32_t receives = 63;
 /// A datagram lands behind room for its routing header. The slot after the last is for sending.
 constexpr std::size_t slot_size = 128;
 static_assert(sizeof(ibv_grh) + sizeof(Datagram) <= slot_size);
-
-constexpr Duration silence_remembered = 10s;
 
 } // namespace
 
@@ -84,20 +81,7 @@ Status Attendant::start() {
     if (!stop_.valid() || fcntl(port_.context()->async_fd, F_SETFL, O_NONBLOCK) != 0) {
         return port_.error("watch for events", errno);
     }
-
-    // The thread inherits the mask, and so takes none of the program's signals.
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    Status status;
-    try {
-        thread_ = std::thread([this] { run(); });
-    } catch (const std::system_error& error) {
-        status = port_.error("start a thread", error.code().value());
-    }
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
-    return status;
+    return adapter::start_thread(thread_, "weft-verbs", [this] { run(); });
 }
 
 Status Attendant::start_qp() {
@@ -179,42 +163,38 @@ Status Attendant::unreachable(const PortAddress& peer, std::string_view why) con
                          "and WEFT_VERBS_PKEY on both sides)");
 }
 
-bool Attendant::has_answered(const PortAddress& peer) const {
-    return std::find(reached_.begin(), reached_.end(), peer) != reached_.end();
-}
-
 Status Attendant::prove(Contact& contact, const Offer& peer) {
     std::unique_lock lock(mutex_);
     contact.peer = peer;
-    const Instant begun = Clock::now();
-    std::erase_if(silent_, [&](const Silence& silence) { return silence.until < begun; });
-    if (std::any_of(silent_.begin(), silent_.end(),
-                    [&](const Silence& silence) { return silence.port == peer.port; })) {
-        return unreachable(peer.port, "it did not answer a moment ago");
+    const Duration timeout = port_.settings.probe_timeout;
+    const Duration patience = history_.patience(peer.port, timeout, Clock::now());
+    if (patience == Duration::zero()) {
+        return unreachable(peer.port, "there was no route to it a moment ago");
     }
-    const Instant deadline = begun + port_.settings.probe_timeout;
-    Status asked;
-    for (Duration patience = 2ms; asked.ok() && Clock::now() < deadline; patience *= 2) {
+    const Instant deadline = Clock::now() + patience;
+    for (Duration pause = 2ms; Clock::now() < deadline; pause *= 2) {
         lock.unlock();
-        asked = ask(contact, 0, 0);
+        Status asked = ask(contact, 0, 0);
         lock.lock();
-        if (asked.ok() && answered_.wait_until(lock, std::min(Clock::now() + patience, deadline),
-                                               [&] { return contact.answers > 0; })) {
-            if (!has_answered(peer.port)) {
-                reached_.push_back(peer.port);
+        if (!asked.ok()) {
+            if (port_.state().ok()) {
+                history_.had_no_route(peer.port, Clock::now());
             }
+            return asked;
+        }
+        if (answered_.wait_until(lock, std::min(Clock::now() + pause, deadline),
+                                 [&] { return contact.answers > 0; })) {
+            history_.answered(peer.port);
             return {};
         }
     }
-    // Where the port has answered before, it is only this process that has gone.
-    if (!has_answered(peer.port)) {
-        silent_.push_back({peer.port, Clock::now() + silence_remembered});
-    }
-    return asked.ok() ? unreachable(peer.port, "no answer within WEFT_VERBS_PROBE_TIMEOUT") : asked;
+    history_.stayed_silent(peer.port, Clock::now());
+    return unreachable(peer.port, patience == timeout
+                                      ? "no answer within WEFT_VERBS_PROBE_TIMEOUT"
+                                      : "no answer, as from the peers before it on that port");
 }
 
 void Attendant::run() {
-    pthread_setname_np(pthread_self(), "weft-verbs");
     std::array<pollfd, 3> watched = {{{stop_.get(), POLLIN, 0},
                                       {port_.context()->async_fd, POLLIN, 0},
                                       {channel_->fd, POLLIN, 0}}};

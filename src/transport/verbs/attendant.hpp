@@ -4,6 +4,7 @@
 #pragma once
 
 #include "transport/verbs/port.hpp"
+#include "transport/verbs/port_history.hpp"
 
 #include <atomic>
 #include <condition_variable>
@@ -64,17 +65,11 @@ public:
     Status ask(const Contact& contact, std::uint32_t epoch, std::uint32_t notifications);
 
 private:
-    struct Silence {
-        PortAddress port;
-        Instant until;
-    };
-
     Status start();
     Status start_qp();
     void post_receive(std::uint64_t index);
     Status send(const Datagram& datagram, const PortAddress& port, std::uint32_t qp);
     Status unreachable(const PortAddress& peer, std::string_view why) const;
-    [[nodiscard]] bool has_answered(const PortAddress& peer) const;
 
     void run();
     void read_events();
@@ -94,9 +89,7 @@ private:
     std::mutex mutex_;
     std::condition_variable answered_;
     std::map<std::uint64_t, Contact*> contacts_;
-    /// Ports that have just failed to answer, so that not each of their workers is waited for.
-    std::vector<Silence> silent_;
-    std::vector<PortAddress> reached_;
+    PortHistory history_;
     std::mutex send_mutex_;
 };
 

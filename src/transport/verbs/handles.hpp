@@ -3,7 +3,6 @@
 
 #include <infiniband/verbs.h>
 
-#include <chrono>
 #include <memory>
 
 namespace weft::verbs {
@@ -25,8 +24,5 @@ using Cq = std::unique_ptr<ibv_cq, Destroyer<ibv_destroy_cq>>;
 using Srq = std::unique_ptr<ibv_srq, Destroyer<ibv_destroy_srq>>;
 using Qp = std::unique_ptr<ibv_qp, Destroyer<ibv_destroy_qp>>;
 using AddressHandle = std::unique_ptr<ibv_ah, Destroyer<ibv_destroy_ah>>;
-
-using Clock = std::chrono::steady_clock;
-using Instant = Clock::time_point;
 
 } // namespace weft::verbs

@@ -1,6 +1,7 @@
 // One opened port: its address and limits, and the making of registrations and queue pairs on it.
 #pragma once
 
+#include "base/clock.hpp"
 #include "transport/verbs/choices.hpp"
 #include "transport/verbs/handles.hpp"
 #include "transport/verbs/settings.hpp"

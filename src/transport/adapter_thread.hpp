@@ -1,0 +1,42 @@
+// The threads of the transports that drive adapters. All of it is in this header, since modules
+// link to nothing of libweft.
+#pragma once
+
+#include <weft/transport/status.hpp>
+
+#include <pthread.h>
+
+#include <csignal>
+#include <system_error>
+#include <thread>
+
+namespace weft::adapter {
+
+/// Starts a thread that takes none of the program's signals. `name` has at most 15 characters.
+template <typename Body>
+Status start_thread(std::thread& thread, const char* name, Body body) {
+    // The thread inherits the mask, so it has no moment without it.
+    struct BlockedSignals {
+        BlockedSignals() {
+            sigset_t all;
+            sigfillset(&all);
+            pthread_sigmask(SIG_SETMASK, &all, &before);
+        }
+        ~BlockedSignals() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
+
+        sigset_t before{};
+    };
+    try {
+        const BlockedSignals blocked;
+        thread = std::thread([name, body] {
+            pthread_setname_np(pthread_self(), name);
+            body();
+        });
+    } catch (const std::system_error& error) {
+        return Status::error(WEFT_ERR_LIMIT, "cannot start the thread ", name, ": ", error.what(),
+                             " (see ulimit -u)");
+    }
+    return {};
+}
+
+} // namespace weft::adapter
