@@ -73,7 +73,8 @@ public:
     }
 
     void describe_short_puts(const RemoteMemory& remote, ShortPuts& puts) override {
-        if (const auto& far = static_cast<const VerbsRemote&>(remote); !far.reads_back) {
+        const auto& far = static_cast<const VerbsRemote&>(remote);
+        if (!far.reads_back && link_.transfers.allow_short_puts(far.key.rkey)) {
             puts.post = Transfers::post_short;
             puts.self = &link_.transfers;
             puts.longest = link_.transfers.inline_size;

@@ -68,10 +68,22 @@ public:
         return error;
     }
 
-    /// The same for a lone request: whether there is room and nothing has been gathered; and then
+    /// Requests that belong together, by the owner's rule, make a run. Lone requests may be posted
+    /// from a successful `allow_lone` until the next run begins.
+    void begin_run() {
+        run_ = head_;
+        lone_limit_ = 0;
+    }
+    /// False if the ring still holds a request of an earlier run.
+    bool allow_lone() {
+        lone_limit_ = head_ - run_ >= size() ? limit_ : 0;
+        return lone_limit_ > 0;
+    }
+
+    /// Whether a lone request is allowed, there is room, and nothing has been gathered; and then
     /// the posting of the one that `add` gave.
     [[nodiscard]] bool can_post_one() const {
-        return head_ == posted_ && size() < limit_ && queues_.room > 0;
+        return head_ == posted_ && size() < lone_limit_ && queues_.room > 0;
     }
     int post_one(Slot& slot) {
         ++posted_;
@@ -90,7 +102,7 @@ public:
 
     /// The queue pair has been stopped: all counts as gathered again, and there is no room.
     void suspend() {
-        limit_ = 0;
+        limit_ = lone_limit_ = 0;
         posted_ = tail_;
         if (is_open()) {
             begin_epoch(++epoch_);
@@ -117,6 +129,8 @@ private:
     std::uint32_t posted_ = 0;
     std::uint32_t tail_ = 0;
     std::uint32_t limit_ = 0;
+    std::uint32_t lone_limit_ = 0;
+    std::uint32_t run_ = 0;
     std::uint32_t epoch_ = 0;
     std::uint64_t id_base_ = 0;
 };

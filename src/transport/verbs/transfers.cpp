@@ -29,8 +29,15 @@ std::uint32_t rkey_of(const ibv_send_wr& request) {
 
 } // namespace
 
+inline void Transfers::use_key(std::uint32_t rkey) {
+    if (std::exchange(rkey_, rkey) != rkey) {
+        ring_.begin_run();
+    }
+}
+
 inline Transfers::Slot& Transfers::add(ibv_wr_opcode opcode, const VerbsRemote& remote,
                                        std::uint64_t offset, const Gate* gate) {
+    use_key(remote.key.rkey);
     Slot& slot = ring_.add();
     slot.request.opcode = opcode;
     slot.request.send_flags = 0;
@@ -38,6 +45,11 @@ inline Transfers::Slot& Transfers::add(ibv_wr_opcode opcode, const VerbsRemote& 
     slot.request.wr.rdma.rkey = remote.key.rkey;
     slot.gate = gate;
     return slot;
+}
+
+bool Transfers::allow_short_puts(std::uint32_t rkey) {
+    use_key(rkey);
+    return ring_.allow_lone();
 }
 
 bool Transfers::post_short(const ShortPuts& puts) noexcept {

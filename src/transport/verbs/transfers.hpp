@@ -6,6 +6,9 @@
 // one side's requests alone. So the access fails, both ends restart, and the rest is posted again.
 //
 //     running --refused--> restarting --the peer's attendant answers--> running
+//
+// A short put cannot be posted again, since its bytes were only in the adapter. So it follows
+// nothing but requests with its own key, with which it fails if one of them is refused.
 #pragma once
 
 #include "transport/verbs/send_ring.hpp"
@@ -22,6 +25,8 @@ public:
     Transfers(Link& link, Queues& queues) : link_(link), queues_(queues), ring_(queues) {}
 
     Status start(Direction direction, const Transfer& transfer, Completion& completion);
+    /// Whether short puts with this key may be posted now. A request with another key ends that.
+    bool allow_short_puts(std::uint32_t rkey);
     /// See `ShortPuts::post`.
     static bool post_short(const ShortPuts& puts) noexcept;
     Status start_atomic(const VerbsRemote& remote, std::uint64_t offset, const Atomic& atomic,
@@ -72,6 +77,7 @@ private:
     };
 
     Status check_room(std::uint32_t count);
+    void use_key(std::uint32_t rkey);
     Slot& add(ibv_wr_opcode opcode, const VerbsRemote& remote, std::uint64_t offset,
               const Gate* gate);
     Status add_segment(Direction direction, const Transfer& transfer, const Segment& segment);
@@ -86,6 +92,8 @@ private:
     Link& link_;
     Queues& queues_;
     SendRing<Slot, depth> ring_;
+    /// Of the ring's newest run.
+    std::uint32_t rkey_ = 0;
     /// Of the transfer whose requests are being retired.
     Status outcome_;
     std::uint32_t own_regions_ = 0;
