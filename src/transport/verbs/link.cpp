@@ -114,7 +114,7 @@ void Link::received(const ibv_wc& done) {
     if (buffer.holds_notice) {
         if (buffer.length != sizeof(Notice)) [[unlikely]] {
             queues_.recycle(buffer);
-            fail(nonsense("a malformed notification"));
+            reject("a malformed notification");
             return;
         }
         contact.notifications.store(contact.notifications.load(std::memory_order_relaxed) + 1,
@@ -132,7 +132,7 @@ unsigned Link::tend() {
     if (!is_up()) [[unlikely]] {
         work += transfers.end_all(&failure_);
     }
-    if (state_ == State::failed && sink != nullptr && !messages.holds_some()) [[unlikely]] {
+    if (has_failed() && sink != nullptr && !messages.holds_some()) [[unlikely]] {
         state_ = State::ended;
         ++work;
         // Of a peer that is known to have gone, other links may still have messages to deliver.
@@ -153,7 +153,7 @@ unsigned Link::tend() {
 }
 
 bool Link::is_waiting() const {
-    return !is_stopped() && state_ != State::failed && !(sink != nullptr && messages.holds_some());
+    return !is_stopped() && !has_failed() && !(sink != nullptr && messages.holds_some());
 }
 
 void Link::stop_transfers() {
@@ -184,6 +184,12 @@ void Link::fail_to_post(int error) {
                        std::generic_category().message(error)));
 }
 
+void Link::reject(const char* what) {
+    fail(Status::error(WEFT_ERR_PROTOCOL, "verbs: ", address_text(contact.peer.port), " sent ",
+                       what, " to ", port.name));
+    state_ = std::max(state_, State::deaf);
+}
+
 Status Link::error_of(const ibv_wc& done) const {
     Status error =
         completion_error(done.status, done.vendor_err, port.name, address_text(contact.peer.port));
@@ -191,11 +197,6 @@ Status Link::error_of(const ibv_wc& done) const {
         return Status::error(error.code(), error.message(), "; ", down.message());
     }
     return error;
-}
-
-Status Link::nonsense(const char* what) const {
-    return Status::error(WEFT_ERR_PROTOCOL, "verbs: ", address_text(contact.peer.port), " sent ",
-                         what, " to ", port.name);
 }
 
 bool Link::drain() {
@@ -212,7 +213,6 @@ bool Link::drain() {
 void Link::end(const Status& why) {
     if (is_up()) {
         failure_ = why;
-        state_ = State::ended;
         stop_transfers();
         if (connected_ && !messages.peer_has_left) {
             messages.say_farewell();

@@ -7,7 +7,9 @@
 // so that a refused access costs neither a message nor an operation of the peer (transfers.hpp).
 // The iface owns a link, which outlives its endpoint until its last message has been acknowledged.
 //
-//     up --an error--> failed -----+
+//     up --an error--> failed -----+    What had come before an error is still delivered, and
+//      |                           |    nothing more after nonsense.
+//      +-----nonsense--> deaf -----+
 //      |                           v
 //      +------abort or close--> ended --close, and nothing left to send--> stopped --> destroyed
 #pragma once
@@ -60,7 +62,7 @@ public:
     [[nodiscard]] bool is_waiting() const;
 
     [[nodiscard]] bool is_up() const { return state_ == State::up; }
-    [[nodiscard]] bool is_listening() const { return state_ < State::ended; }
+    [[nodiscard]] bool is_listening() const { return state_ < State::deaf; }
     [[nodiscard]] bool is_closed() const { return closed_; }
     /// It can be destroyed once the completion queue has been found empty.
     [[nodiscard]] bool is_stopped() const { return state_ == State::stopped; }
@@ -70,8 +72,9 @@ public:
     /// Stops all traffic. Completions and the sink hear of it when the link is next tended.
     void fail(Status why);
     void fail_to_post(int error);
+    /// The same, for a peer that has sent `what`.
+    void reject(const char* what);
     Status error_of(const ibv_wc& done) const;
-    Status nonsense(const char* what) const;
 
     /// The peer has gone. Returns whether all that it sent has been delivered.
     bool drain();
@@ -86,8 +89,12 @@ public:
     Contact contact;
 
 private:
-    enum class State { up, failed, ended, stopped };
+    enum class State { up, failed, deaf, ended, stopped };
 
+    /// The sink has yet to hear of it.
+    [[nodiscard]] bool has_failed() const {
+        return state_ == State::failed || state_ == State::deaf;
+    }
     void received(const ibv_wc& done);
     void stop_transfers();
     void stop_messages();

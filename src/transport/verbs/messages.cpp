@@ -134,7 +134,7 @@ bool Messages::read_frame(const Buffer& buffer) {
         frame.header_length > max_message_header || frame.kind > Frame::Kind::farewell ||
         buffer.length - sizeof frame - frame.header_length > max_payload ||
         frame.taken - peer_taken_ > sent_ - peer_taken_) [[unlikely]] {
-        link_.fail(link_.nonsense("a malformed frame"));
+        link_.reject("a malformed frame");
         return false;
     }
     peer_taken_ = frame.taken;
@@ -158,7 +158,7 @@ void Messages::received(Buffer& buffer) {
     }
     if (held_ == window) [[unlikely]] {
         queues_.recycle(buffer);
-        link_.fail(link_.nonsense("more than it had credit for"));
+        link_.reject("more than it had credit for");
         return;
     }
     buffer.next = nullptr;

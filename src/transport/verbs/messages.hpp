@@ -35,7 +35,7 @@ public:
     [[nodiscard]] bool holds_some() const { return first_held_ != nullptr; }
     [[nodiscard]] bool owes_credit() const { return taken_ - reported_ >= window / 2; }
 
-    /// Drops what is held, and sends the last frame.
+    /// Sends the last frame.
     void say_farewell();
     /// The queue pair has been stopped.
     void drop_sends();
