@@ -6,7 +6,7 @@ test_adapter_libweft_rails_la_CXXFLAGS = $(TEST_CXXFLAGS)
 test_adapter_libweft_rails_la_LDFLAGS = -module -avoid-version -rpath /nowhere
 
 check_PROGRAMS += test/weft-test-adapter
-test_weft_test_adapter_SOURCES = %D%/adapter_test.cpp
+test_weft_test_adapter_SOURCES = %D%/adapter_test.cpp %D%/outage_test.cpp %D%/set_up.hpp
 test_weft_test_adapter_CPPFLAGS = $(TEST_CPPFLAGS)
 test_weft_test_adapter_CXXFLAGS = $(TEST_CXXFLAGS)
 test_weft_test_adapter_LDFLAGS = $(TEST_LINK_FLAGS)

@@ -1,7 +1,7 @@
 // What the protocol layer does with network adapters, on the double in rails.cpp: striping, local
 // registrations, native atomics, immediates, and the choice of the adapter that is nearest a GPU.
+#include "adapter/set_up.hpp"
 #include "cuda/gpu.hpp"
-#include "support/side.hpp"
 
 #include <algorithm>
 #include <filesystem>
@@ -13,15 +13,6 @@
 
 namespace weft::test {
 namespace {
-
-using Settings = std::vector<std::pair<std::string, std::string>>;
-
-Setup on_rails(Settings settings, const char* transports = "shm,rails") {
-    const std::string build = std::getenv("TEST_BUILD_DIR");
-    settings.emplace_back("TRANSPORTS", transports);
-    settings.emplace_back("MODULE_PATH", build + "/module/.libs:" + build + "/test/adapter/.libs");
-    return {settings};
-}
 
 /// Two contexts that poll each other.
 struct Pair {

@@ -1,5 +1,6 @@
 // A double of three network adapters, for testing the layers above them. It reaches only its own
-// process, on one thread; ends its work on a later poll, newest first; and counts what it does.
+// process, on one thread; ends its work on a later poll, newest first; counts what it does; and can
+// be told to fail.
 #include "base/system.hpp"
 #include "transport/host_memory.hpp"
 
@@ -20,10 +21,15 @@ constexpr Model models[] = {
 
 constexpr std::array settings = std::to_array<SettingSpec>({
     {"WEFT_RAILS_GLOBAL_ATOMICS", SettingType::flag, "no", "Atomic with the processor's."},
+    {"WEFT_RAILS_FAIL_EVERY", SettingType::number, "0",
+     "Each request with this number, or a multiple, breaks its path. With 0 none does."},
 });
 
 std::recursive_mutex mutex;
 std::map<std::string, std::map<std::string, std::uint64_t>> counters;
+/// Of the endpoints that are active, by their numbers.
+std::map<std::uint64_t, MessageSink*> sinks;
+std::atomic<std::uint64_t> last_endpoint{0};
 
 void count(const std::string& device, const char* what, std::uint64_t amount = 1) {
     const std::lock_guard lock(mutex);
@@ -53,10 +59,19 @@ private:
     std::string device_;
 };
 
+class RailEndpoint;
+
 class RailIface final : public Iface {
 public:
-    RailIface(const Model& its_model, const Capabilities& its_capabilities, MemoryProvider* its_gpu)
-        : model(its_model), capabilities(its_capabilities), gpu(its_gpu) {}
+    struct Request {
+        RailEndpoint* endpoint;
+        Completion* completion;
+        std::function<Status()> carry_out;
+    };
+
+    RailIface(const Model& its_model, const Capabilities& its_capabilities, Services& services)
+        : model(its_model), capabilities(its_capabilities), gpu(services.gpu()),
+          fail_every_(services.setting(settings[1].name).number) {}
 
     Result<std::unique_ptr<Endpoint>> accept_peer(const PeerInfo& peer, Parcel& offer) override;
     Estimate estimate(const PathQuery& /*query*/) override {
@@ -64,36 +79,35 @@ public:
     }
     [[nodiscard]] bool needs_progress() const override { return true; }
     Duration arm() override { return work.empty() ? forever : Duration::zero(); }
-
-    unsigned progress() override {
-        auto due = std::exchange(work, {});
-        for (auto next = due.rbegin(); next != due.rend(); ++next) {
-            (*next)();
-        }
-        return static_cast<unsigned>(due.size());
-    }
+    unsigned progress() override;
 
     const Model& model;
     const Capabilities& capabilities;
     MemoryProvider* gpu;
-    std::vector<std::function<void()>> work;
+    std::vector<Request> work;
+
+private:
+    const std::uint64_t fail_every_;
+    std::uint64_t requests_ = 0;
 };
 
 class RailEndpoint final : public Endpoint {
 public:
     explicit RailEndpoint(RailIface& iface) : iface_(iface) {}
+    ~RailEndpoint() override { go_deaf(); }
 
     Status connect(Parcel& offer) override {
-        std::uintptr_t address = 0;
-        const bool taken = offer.take(address);
-        peer_ = reinterpret_cast<RailEndpoint*>(address);
-        return taken ? Status() : malformed("offer");
+        return offer.take(peer_) ? Status() : malformed("offer");
     }
-    void activate(MessageSink& sink) override { sink_ = &sink; }
+    void activate(MessageSink& its_sink) override {
+        const std::lock_guard lock(mutex);
+        sinks[number] = sink = &its_sink;
+    }
 
     Status transfer(Direction direction, const Transfer& transfer,
                     Completion& completion) override {
-        if (iface_.work.size() == depth) {
+        WEFT_TRY(failure);
+        if (iface_.work.size() >= depth) {
             return Status::again();
         }
         const MemoryRange far = static_cast<Far*>(transfer.remote)->range;
@@ -108,18 +122,19 @@ public:
             count(iface_.model.name, "bytes", segment.length);
             count(iface_.model.name, "unregistered", pinned == nullptr ? 1 : 0);
         }
-        iface_.work.emplace_back([=, this, &completion] {
+        return start(completion, [=, this] {
             Status status = copy(direction, transfer, far);
-            if (transfer.immediate) {
-                peer_->sink_->notified(*transfer.immediate, transfer.segments.front().length);
+            const std::lock_guard lock(mutex);
+            if (transfer.immediate && sinks.contains(peer_)) {
+                sinks[peer_]->notified(*transfer.immediate, transfer.segments.front().length);
             }
-            completion.complete(std::move(status));
+            return status;
         });
-        return Status::pending();
     }
 
     Status atomic(RemoteMemory& remote, std::uint64_t offset, const Atomic& atomic,
                   std::uint64_t& old_value, Completion& completion) override {
+        WEFT_TRY(failure);
         const MemoryRange& far = static_cast<Far&>(remote).range;
         if (offset % 8 != 0 || !within(offset, 8, far.length) || atomic.width() != 8 ||
             (atomic.op != WEFT_ATOMIC_ADD && atomic.op != WEFT_ATOMIC_COMPARE_SWAP)) {
@@ -127,14 +142,27 @@ public:
         }
         count(iface_.model.name, "atomics");
         auto* word = reinterpret_cast<std::uint64_t*>(far.address + offset);
-        iface_.work.emplace_back([=, &old_value, &completion] {
+        return start(completion, [=, &old_value] {
             old_value = *word;
             *word = atomic.op == WEFT_ATOMIC_ADD  ? old_value + atomic.operand
                     : old_value == atomic.compare ? atomic.operand
                                                   : old_value;
-            completion.complete({});
+            return Status();
         });
-        return Status::pending();
+    }
+
+    /// Like verbs, it ends its work within the call.
+    void abort(const Status& why) override {
+        go_deaf();
+        failure = why;
+        std::vector<RailIface::Request> all = std::exchange(iface_.work, {});
+        std::ranges::copy_if(all, std::back_inserter(iface_.work),
+                             [&](const auto& request) { return request.endpoint != this; });
+        for (const RailIface::Request& request : all) {
+            if (request.endpoint == this) {
+                request.completion->complete(why);
+            }
+        }
     }
 
     Status lend(const MemoryRange& range, Loan& loan) override {
@@ -155,8 +183,22 @@ public:
         borrowed_.give_back(static_cast<Far&>(borrowed));
     }
 
+    const std::uint64_t number = ++last_endpoint;
+    MessageSink* sink = nullptr;
+    Status failure;
+
 private:
     static constexpr std::size_t depth = 4;
+
+    Status start(Completion& completion, std::function<Status()> carry_out) {
+        iface_.work.push_back({this, &completion, std::move(carry_out)});
+        return Status::pending();
+    }
+
+    void go_deaf() const {
+        const std::lock_guard lock(mutex);
+        sinks.erase(number);
+    }
 
     Status copy(Direction direction, const Transfer& transfer, const MemoryRange& far) const {
         if (!far.memory.on_gpu() && !transfer.local.on_gpu()) {
@@ -175,15 +217,32 @@ private:
     }
 
     RailIface& iface_;
-    RailEndpoint* peer_ = nullptr;
-    MessageSink* sink_ = nullptr;
+    std::uint64_t peer_ = 0;
     Pool<Far> borrowed_;
 };
 
 Result<std::unique_ptr<Endpoint>> RailIface::accept_peer(const PeerInfo& /*peer*/, Parcel& offer) {
     auto endpoint = std::make_unique<RailEndpoint>(*this);
-    offer.put(reinterpret_cast<std::uintptr_t>(endpoint.get()));
+    offer.put(endpoint->number);
     return endpoint;
+}
+
+unsigned RailIface::progress() {
+    const std::vector<Request> due = std::exchange(work, {});
+    std::vector<RailEndpoint*> broken;
+    for (auto next = due.rbegin(); next != due.rend(); ++next) {
+        Status& failure = next->endpoint->failure;
+        if (failure.ok() && fail_every_ != 0 && ++requests_ % fail_every_ == 0) {
+            failure = Status::error(WEFT_ERR_PEER_LOST, "rails: the link has failed");
+            broken.push_back(next->endpoint);
+        }
+        next->completion->complete(failure.ok() ? next->carry_out() : failure);
+    }
+    // Like verbs, it ends the work before it tells of the path.
+    for (RailEndpoint* endpoint : broken) {
+        endpoint->sink->broken(endpoint->failure);
+    }
+    return static_cast<unsigned>(due.size());
 }
 
 class RailDomain final : public Domain {
@@ -202,7 +261,7 @@ public:
 
     [[nodiscard]] const Capabilities& capabilities() const override { return capabilities_; }
     Result<std::unique_ptr<Iface>> open_iface(Copier* /*copier*/) override {
-        return std::make_unique<RailIface>(model_, capabilities_, services_.gpu());
+        return std::make_unique<RailIface>(model_, capabilities_, services_);
     }
     Result<std::unique_ptr<Registration>> register_memory(const MemoryRange& range) override {
         return std::make_unique<Pinned>(model_.name, range);
