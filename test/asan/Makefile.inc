@@ -18,11 +18,12 @@ asan_link = $(MKDIR_P) $(@D) && $(ASAN_CXX) $(asan_flags) $(LDFLAGS) -o $@ $(fil
 asan_library = -L$(asan) -lweft-checked -Wl,-rpath,$(abs_builddir)/$(asan)
 
 asan_library_sources = $(libinternal_la_SOURCES) $(libreduce_la_SOURCES) $(libweft_la_SOURCES)
-asan_sources = $(asan_library_sources) $(module_libweft_cuda_la_SOURCES) \
+asan_verbs_sources = $(libverbs_choices_la_SOURCES) $(module_libweft_verbs_la_SOURCES)
+asan_sources = $(asan_library_sources) $(module_libweft_cuda_la_SOURCES) $(asan_verbs_sources) \
 	$(module_libweft_ofi_la_SOURCES) $(provider_libweft_fi_la_SOURCES) \
 	$(libnccl_net_weft_la_SOURCES) %D%/planted.cpp $(fuzz_sources)
 asan_cppflags = $(DEFS) $(DEFAULT_INCLUDES) -I$(srcdir) $(TEST_CPPFLAGS) $(CUDA_CPPFLAGS) \
-	$(provider_libweft_fi_la_CPPFLAGS) $(CPPFLAGS)
+	$(provider_libweft_fi_la_CPPFLAGS) $(VERBS_CFLAGS) $(CPPFLAGS)
 
 # There is one object for each folder of sources. Its list changes only when they come or go.
 asan_objects = $(patsubst %/,$(asan)/objects/%.o,$(sort $(dir $(filter %.cpp,$(1)))))

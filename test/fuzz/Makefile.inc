@@ -1,6 +1,7 @@
 # libFuzzer targets for what Weft parses, in one program; see fuzz.cpp. ../asan has the rules.
 TESTS += %D%/run.sh
-EXTRA_DIST += %D%/provider.cpp %D%/run.sh $(fuzz_sources)
+EXTRA_DIST += %D%/run.sh $(fuzz_sources) $(fuzz_cuda_sources) $(fuzz_ofi_sources) \
+	$(fuzz_verbs_sources)
 
 fuzz_sources = \
 	%D%/address.cpp \
@@ -9,6 +10,7 @@ fuzz_sources = \
 	%D%/fuzz.cpp %D%/fuzz.hpp \
 	%D%/handshake.cpp \
 	%D%/messages.cpp \
+	%D%/module_rig.cpp %D%/module_rig.hpp \
 	%D%/rma.cpp \
 	%D%/scripted_peer.cpp %D%/scripted_peer.hpp \
 	%D%/shm.cpp \
@@ -17,16 +19,34 @@ fuzz_sources = \
 	%D%/tcp.cpp \
 	%D%/wireup.cpp
 
+fuzz_cuda_sources = %D%/cuda_ipc.cpp
+fuzz_ofi_sources = %D%/ofi.cpp %D%/ofi_double.cpp %D%/ofi_double.hpp %D%/provider.cpp
+fuzz_verbs_sources = %D%/verbs.cpp %D%/verbs_double.cpp %D%/verbs_double.hpp
+
+if HAVE_CUDA
+fuzz_sources += $(fuzz_cuda_sources)
+endif
 if HAVE_OFI
-fuzz_sources += %D%/provider.cpp
+fuzz_sources += $(fuzz_ofi_sources)
+endif
+if HAVE_VERBS
+fuzz_sources += $(fuzz_verbs_sources)
 endif
 
 if HAVE_ASAN
 check_DATA += $(asan)/weft-fuzz
+if HAVE_CUDA
+$(asan)/weft-fuzz: | test/cuda/double/libcuda.la
+endif
+if HAVE_VERBS
+# The verbs module is a part of the program, beside the double of its library.
+$(asan)/weft-fuzz: $(call asan_objects,$(asan_verbs_sources))
+endif
+# The ofi module looks for libfabric's functions in the program, which so has to export them.
 $(asan)/weft-fuzz: $(call asan_objects,$(fuzz_sources)) test/libsupport.la test/libgpu.la \
 		| $(asan)/libweft-checked.so $(asan_plugins)
-	$(AM_V_CXXLD)$(asan_link) -fsanitize=fuzzer test/.libs/libsupport.a test/.libs/libgpu.a \
-		$(asan_library) $(LIBS)
+	$(AM_V_CXXLD)$(asan_link) -fsanitize=fuzzer -rdynamic test/.libs/libsupport.a \
+		test/.libs/libgpu.a $(asan_library) $(VERBS_LIBS) $(LIBS)
 endif
 
 # The limits on that input, and what the fuzzers have found. It needs no sanitizer.
