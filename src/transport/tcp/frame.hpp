@@ -9,6 +9,7 @@
 
 #include <array>
 #include <cstring>
+#include <new>
 
 namespace weft::tcp {
 
@@ -82,11 +83,22 @@ public:
     [[nodiscard]] std::size_t size() const { return buffer_ == nullptr ? 0 : buffer_->size(); }
     [[nodiscard]] Bytes held() const { return buffer_ == nullptr ? Bytes() : buffer_->held(); }
 
-    Buffer& take() {
-        if (buffer_ == nullptr) {
-            buffer_ = &pool_.take();
+    /// Null if there is no memory for one.
+    [[nodiscard]] Buffer* take() {
+        try {
+            if (buffer_ == nullptr) {
+                buffer_ = &pool_.take();
+            }
+        } catch (const std::bad_alloc&) {
+            // It stays null.
         }
-        return *buffer_;
+        return buffer_;
+    }
+
+    /// Drops the last bytes, of which it must hold that many.
+    void take_back(std::size_t length) {
+        buffer_->take_back(length);
+        consume(0);
     }
 
     /// Gives the buffer back if that empties it.

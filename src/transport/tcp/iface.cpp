@@ -86,7 +86,8 @@ bool TcpEndpoint::drain() {
 bool TcpEndpoint::has_heard_nothing() {
     char first = 0;
     const ssize_t seen = recv(stream_->descriptor(), &first, 1, MSG_PEEK);
-    return seen == 0 || (seen < 0 && errno != EAGAIN && errno != EINTR);
+    // Only the stream's end is proof. A kernel that is short of memory may still hold messages.
+    return seen == 0 || (seen < 0 && errno == ECONNRESET);
 }
 
 void TcpEndpoint::abort(const Status& why) {

@@ -51,16 +51,14 @@ void Reader::fail(Status why) {
 }
 
 void Reader::fill() {
-    try {
-        buffer_.take();
-    } catch (const std::bad_alloc&) {
+    Buffer* buffer = buffer_.take();
+    if (buffer == nullptr) [[unlikely]] {
         fail(Status::error(WEFT_ERR_NO_MEMORY, "tcp: there is no memory for a receive buffer"));
         return;
     }
-    Buffer& buffer = buffer_.take();
-    const std::span<std::byte> room = buffer.room(longest_frame);
+    const std::span<std::byte> room = buffer->room(longest_frame);
     const std::size_t count = read_socket(room.data(), expects_bulk_ ? peek_length : room.size());
-    buffer.extend(count);
+    buffer->extend(count);
     expects_bulk_ = expects_bulk_ && count < peek_length;
     buffer_.consume(0);
 }

@@ -67,20 +67,18 @@ bool Writer::make_room(std::size_t length) {
 }
 
 bool Writer::append(const Frame& frame, Bytes header, Bytes payload) {
-    try {
-        buffer_.take();
-    } catch (const std::bad_alloc&) {
+    Buffer* buffer = buffer_.take();
+    if (buffer == nullptr) [[unlikely]] {
         fault_ = Status::error(WEFT_ERR_NO_MEMORY, "tcp: there is no memory for a send buffer");
         broken_ = true;
         return false;
     }
     const std::size_t length = sizeof frame + header.size() + payload.size();
-    Buffer& buffer = buffer_.take();
-    std::byte* next = buffer.room(length).data();
+    std::byte* next = buffer->room(length).data();
     for (const Bytes part : {bytes_of(frame), header, payload}) {
         next = std::copy(part.begin(), part.end(), next);
     }
-    buffer.extend(length);
+    buffer->extend(length);
     return true;
 }
 
@@ -88,8 +86,7 @@ bool Writer::append(const Frame& frame, Bytes header, Bytes payload) {
 Status Writer::insist(std::size_t length) {
     flush();
     if (buffer_.size() >= length) {
-        buffer_.take().take_back(length);
-        buffer_.consume(0);
+        buffer_.take_back(length);
         return Status::again();
     }
     overfill();
