@@ -42,6 +42,9 @@ Call::Call(const EventLoop& loop, Plan plan) : loop_(loop), plan_(std::move(plan
 }
 
 Instant Call::tick(Instant now) {
+    if (thrown_ != nullptr) {
+        std::rethrow_exception(thrown_);
+    }
     const auto may_start = [this](const Attempt& attempt) {
         return attempt.state == Attempt::State::waiting && chosen_ == nullptr && !outcome;
     };
@@ -117,6 +120,15 @@ void Call::start(Attempt& attempt) {
 }
 
 void Call::serve(Attempt& attempt) {
+    try {
+        advance(attempt);
+    } catch (const std::exception&) {
+        thrown_ = std::current_exception(); // Only the owner knows who waits for the call.
+        hang_up();
+    }
+}
+
+void Call::advance(Attempt& attempt) {
     if (attempt.state == Attempt::State::connecting) {
         int error = 0;
         socklen_t length = sizeof error;
@@ -218,10 +230,14 @@ void Call::hurry_next() {
     }
 }
 
-void Call::end(Result<Greeted> result) {
+void Call::hang_up() {
     for (Attempt& attempt : attempts_) {
         retry(attempt, {});
     }
+}
+
+void Call::end(Result<Greeted> result) {
+    hang_up();
     outcome.emplace(std::move(result));
 }
 

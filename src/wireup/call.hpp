@@ -9,6 +9,7 @@
 #include "wireup/event_loop.hpp"
 #include "wireup/handshake.hpp"
 
+#include <exception>
 #include <list>
 
 namespace weft {
@@ -33,6 +34,7 @@ public:
     Call(const EventLoop& loop, Plan plan);
 
     /// Does what is due, and returns when next to call. The owner then looks at the outcome.
+    /// It also throws what an event has thrown; the call is of no use then.
     Instant tick(Instant now);
 
     /// Empty until the call has ended. A callee that is only busy or stopped is waited for.
@@ -61,12 +63,14 @@ private:
 
     void start(Attempt& attempt);
     void serve(Attempt& attempt);
+    void advance(Attempt& attempt);
     Status greet(Attempt& attempt);
     void connection_failed(Attempt& attempt, int error);
     void greeting_failed(Attempt& attempt, const Status& why);
     static void retry(Attempt& attempt, Duration delay);
     void fail(Attempt& attempt, Status why);
     void hurry_next();
+    void hang_up();
     void end(Result<Greeted> result);
 
     const EventLoop& loop_;
@@ -77,6 +81,7 @@ private:
     Attempt* chosen_ = nullptr;
     Instant began_at_ = Clock::now();
     Instant heard_at_;
+    std::exception_ptr thrown_;
 };
 
 } // namespace weft

@@ -1,6 +1,7 @@
 #include "wireup/channel.hpp"
 
 #include "base/system.hpp"
+#include "wireup/ip.hpp"
 
 #include <sys/socket.h>
 
@@ -19,6 +20,9 @@ struct Control {
 };
 
 void take_descriptors(msghdr& message, std::vector<Descriptor>& descriptors) {
+    // Each gets an owner before anything can throw.
+    std::array<Descriptor, sizeof(Control) / sizeof(int)> arrived;
+    auto* end = arrived.begin();
     for (cmsghdr* part = CMSG_FIRSTHDR(&message); part != nullptr;
          part = CMSG_NXTHDR(&message, part)) {
         if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS) {
@@ -27,9 +31,10 @@ void take_descriptors(msghdr& message, std::vector<Descriptor>& descriptors) {
         for (std::size_t at = 0; CMSG_LEN(at + sizeof(int)) <= part->cmsg_len; at += sizeof(int)) {
             int fd = -1;
             std::memcpy(&fd, CMSG_DATA(part) + at, sizeof fd);
-            descriptors.emplace_back(fd);
+            *end++ = Descriptor(fd);
         }
     }
+    std::move(arrived.begin(), end, std::back_inserter(descriptors));
 }
 
 } // namespace
@@ -51,6 +56,8 @@ void Channel::queue_part(wire::Type type, Bytes payload, std::span<Descriptor> d
     outgoing.bytes = std::move(header.bytes);
     outgoing.bytes.insert(outgoing.bytes.end(), payload.begin(), payload.end());
     std::move(descriptors.begin(), descriptors.end(), std::back_inserter(outgoing.descriptors));
+    outgoing.weight = wire::answer_weight(type, payload.size());
+    unsent_answers_ += outgoing.weight;
 }
 
 ssize_t Channel::send(Outgoing& outgoing) const {
@@ -82,6 +89,7 @@ Channel::Flushed Channel::flush() {
             outgoing.descriptors.clear();
             outgoing.sent += static_cast<std::size_t>(sent);
             if (outgoing.sent == outgoing.bytes.size()) {
+                unsent_answers_ -= outgoing.weight;
                 outgoing_.pop_front();
             }
         } else if (errno == EAGAIN) {
@@ -90,6 +98,7 @@ Channel::Flushed Channel::flush() {
             return Flushed::congested;
         } else if (errno != EINTR) {
             outgoing_.clear();
+            unsent_answers_ = 0;
             shutdown(socket_.get(), SHUT_WR);
         }
     }
@@ -112,9 +121,7 @@ Status Channel::read_up_to(std::size_t length) {
         const ssize_t count = recvmsg(socket_.get(), &message, MSG_CMSG_CLOEXEC);
         const int error = errno;
         incoming_.resize(have + static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
-        // A kernel that is short of memory has taken nothing from the socket.
-        if (count < 0 &&
-            (error == EAGAIN || error == EINTR || error == ENOMEM || error == ENOBUFS)) {
+        if (count < 0 && may_pass(error)) {
             return Status::again();
         }
         if (count == 0 || (count < 0 && error == ECONNRESET)) {

@@ -4,8 +4,7 @@
 #include "base/process.hpp"
 #include "wireup/wire.hpp"
 
-#include <deque>
-#include <optional>
+#include <list>
 #include <vector>
 
 namespace weft {
@@ -21,7 +20,10 @@ public:
     /// Until this, frames are short and carry no descriptors, so that a stranger costs little.
     void trust() { trusted_ = true; }
 
+    /// If it throws, the channel is of no use.
     void queue(wire::Frame frame);
+    /// The `wire::answer_weight` of what has been queued and not sent.
+    [[nodiscard]] std::size_t unsent_answers() const { return unsent_answers_; }
 
     enum class Flushed {
         all,
@@ -41,6 +43,7 @@ private:
     struct Outgoing {
         std::vector<std::byte> bytes;
         std::vector<Descriptor> descriptors;
+        std::size_t weight = 0;
         std::size_t sent = 0;
     };
 
@@ -51,7 +54,9 @@ private:
 
     Socket socket_;
     bool trusted_ = false;
-    std::deque<Outgoing> outgoing_;
+    /// A list, since moving a deque allocates.
+    std::list<Outgoing> outgoing_;
+    std::size_t unsent_answers_ = 0;
     /// The frame that is arriving. Nothing is read past its end, so descriptors that come are its
     /// own.
     std::vector<std::byte> incoming_;

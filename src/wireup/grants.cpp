@@ -57,8 +57,8 @@ Status Grants::look_up_arrived(Link& link, Parcel& parcel) {
                       memory.driver_copies_only,
                       wire::Grant::unshared};
     Lease& lease = ledger.leases[*number];
+    holders_.emplace(request.key, Holder{&link, *number}); // First: a key implies a holder.
     lease = {.key = request.key};
-    holders_.emplace(request.key, Holder{&link, *number});
     Parcel page;
     const Status shared = link.info.neighbour ? share_words(ledger, grant, page) : Status();
 
@@ -154,15 +154,28 @@ Status Grants::return_arrived(Link& link, Parcel& parcel) {
     return {};
 }
 
+void Grants::Lease::close_gate() const {
+    if (std::uint64_t open = key; words != nullptr) {
+        words->open_for.compare_exchange_strong(open, GateWords::owner_lost);
+    }
+}
+
 void Grants::release_lease(Link& link, std::uint32_t number) {
     const Lease lease = std::exchange(ledgers_[&link].leases[number], {.awaits_return = true});
-    if (std::uint64_t open = lease.key; lease.words != nullptr) {
-        lease.words->open_for.compare_exchange_strong(open, GateWords::owner_lost);
-    }
+    lease.close_gate();
     const auto [first, last] = holders_.equal_range(lease.key);
     holders_.erase(std::find_if(first, last, [&](const auto& entry) {
         return entry.second.link == &link && entry.second.lease == number;
     }));
+}
+
+bool Grants::close_gates(const Link& link) {
+    bool quiet = true;
+    for (const Lease& lease : ledgers_[&link].leases) {
+        lease.close_gate();
+        quiet = quiet && lease.is_quiet();
+    }
+    return quiet;
 }
 
 void Grants::link_lost(Link& link) {
@@ -176,23 +189,23 @@ void Grants::link_lost(Link& link) {
 }
 
 void Grants::retire(std::shared_ptr<Region> region, std::uint64_t why, std::function<void()> done) {
-    for (auto [entry, last] = holders_.equal_range(region->key); entry != last; ++entry) {
+    const weft_key key = region->key;
+    retirements_.push_back({std::move(region), std::move(done), Clock::now()});
+    for (auto [entry, last] = holders_.equal_range(key); entry != last; ++entry) {
         const Holder& holder = entry->second;
         if (GateWords* words = ledgers_[holder.link].leases[holder.lease].words) {
             words->open_for = why; // Sequentially consistent: see Gate::enter.
         }
-        switchboard_.send(*holder.link, wire::frame(wire::Type::withdraw, holder.lease));
+        switchboard_.send(*holder.link, wire::Type::withdraw, holder.lease);
     }
-    retirements_.push_back({std::move(region), std::move(done), Clock::now()});
 }
 
 bool Grants::is_over(const Retirement& retirement, Instant now) const {
     const auto [first, last] = holders_.equal_range(retirement.region->key);
-    // Without shared words a peer reaches the region only through its registrations, or by asking.
     return retirement.region->own_accesses_drained() &&
            std::all_of(first, last, [&](const auto& entry) {
                const Lease& lease = ledgers_.at(entry.second.link).leases[entry.second.lease];
-               return (lease.words == nullptr || lease.words->quiet()) &&
+               return lease.is_quiet() &&
                       (!lease.importer_closes_first || now - retirement.since > importer_grace);
            });
 }

@@ -23,10 +23,13 @@ public:
     Status look_up_arrived(Link& link, Parcel& parcel);
     Status release_arrived(Link& link, Parcel& parcel);
     Status return_arrived(Link& link, Parcel& parcel);
+    /// Stops the peer's further accesses. Returns whether none is under way.
+    bool close_gates(const Link& link);
     void link_lost(Link& link);
 
     /// Takes back the leases of a region that its table has withdrawn. Calls `done` from `tick`,
     /// when no access is left and the region has been released. `why` is what the gates will say.
+    /// If it throws, nothing has changed.
     void retire(std::shared_ptr<Region> region, std::uint64_t why, std::function<void()> done);
 
     /// Returns when next to call.
@@ -40,6 +43,12 @@ private:
         GateWords* words = nullptr;
         bool importer_closes_first = false;
         bool awaits_return = false;
+
+        /// Unless it has been closed for another reason.
+        void close_gate() const;
+        /// Without shared words a peer reaches the region only through its registrations, or by
+        /// asking.
+        [[nodiscard]] bool is_quiet() const { return words == nullptr || words->quiet(); }
     };
 
     /// The leases of one peer context.

@@ -159,6 +159,7 @@ Result<wire::Purpose> Handshake::check_credentials(wire::Type type, const Parcel
     const Result<PackedAddress> address = parse_address(bytes_of(theirs.address));
     WEFT_TRY(address.status());
     peer_ = *address;
+    peer_identity_ = identity_of(peer_.secret);
     peer_process_ = theirs.process;
     state_ = State::done;
     return theirs.purpose;

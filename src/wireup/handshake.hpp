@@ -39,6 +39,7 @@ public:
 
     /// Once done.
     [[nodiscard]] const PackedAddress& peer() const { return peer_; }
+    [[nodiscard]] const Identity& peer_identity() const { return peer_identity_; }
     [[nodiscard]] const ProcessToken& peer_process() const { return peer_process_; }
     [[nodiscard]] const wire::Purpose& purpose() const { return purpose_; }
 
@@ -63,6 +64,7 @@ private:
     std::optional<Invitation> invitation_;
     wire::Purpose purpose_{};
     PackedAddress peer_{};
+    Identity peer_identity_{};
     ProcessToken peer_process_{};
     wire::Nonce caller_nonce_{};
     wire::Nonce callee_nonce_{};

@@ -6,6 +6,10 @@
 namespace weft {
 namespace {
 
+/// Of one owner at a time. It keeps the answers, and the descriptors in them, until they are read,
+/// and drops a peer that leaves too many unread.
+constexpr std::size_t most_asked = 256;
+
 PackedAddress peer_of(const Imports::Request& request) {
     return worker_address(request.link->address, request.pair.remote);
 }
@@ -19,22 +23,34 @@ void drop_imports(RemoteRegion& region) {
 
 Imports::~Imports() {
     // The workers have gone, and their accesses with them.
-    for (Held& held : draining_) {
+    for (auto& [name, held] : draining_) {
         drop_imports(*held.region);
     }
 }
 
 void Imports::look_up(Request request) {
     return_spent();
-    const std::uint64_t ticket = next_ticket_++;
-    wire::Frame frame = wire::frame(
-        wire::Type::look_up,
-        wire::LookUp{ticket, request.key, static_cast<std::uint32_t>(request.slots.size()), 0});
-    for (const SlotPair slots : request.slots) {
-        frame.parcel.put(slots.remote);
+    switchboard_.attempt(*request.link, [&] {
+        Window& window = windows_[request.pair.context];
+        window.waiting.push_back(std::move(request));
+        ask_more(window);
+    });
+}
+
+void Imports::ask_more(Window& window) {
+    for (; window.asked < most_asked && !window.waiting.empty(); ++window.asked) {
+        const std::uint64_t ticket = next_ticket_++;
+        const Request& request =
+            asked_.emplace(ticket, std::move(window.waiting.front())).first->second;
+        window.waiting.pop_front();
+        wire::Frame frame = wire::frame(
+            wire::Type::look_up,
+            wire::LookUp{ticket, request.key, static_cast<std::uint32_t>(request.slots.size()), 0});
+        for (const SlotPair slots : request.slots) {
+            frame.parcel.put(slots.remote);
+        }
+        switchboard_.send(*request.link, std::move(frame));
     }
-    switchboard_.send(*request.link, std::move(frame));
-    asked_.emplace(ticket, std::move(request));
 }
 
 Result<Imports::Request> Imports::take_request(const Link& link, std::uint64_t ticket) {
@@ -42,6 +58,9 @@ Result<Imports::Request> Imports::take_request(const Link& link, std::uint64_t t
     if (found == asked_.end() || found->second.link != &link) {
         return wire::malformed("answer to a look-up");
     }
+    Window& window = windows_.at(link.identity());
+    --window.asked;
+    ask_more(window);
     return std::move(asked_.extract(found).mapped());
 }
 
@@ -185,6 +204,9 @@ void Imports::give_up(const Identity& owner, const RemoteRegion& region) {
 }
 
 void Imports::release_all(const WorkerPair& pair) {
+    if (const auto window = windows_.find(pair.context); window != windows_.end()) {
+        window->second.waiting.remove_if([&](const Request& one) { return one.pair == pair; });
+    }
     for (auto& [ticket, request] : asked_) {
         if (request.pair == pair) {
             request.mailbox = nullptr;
@@ -200,9 +222,9 @@ void Imports::release_all(const WorkerPair& pair) {
 Imports::HeldEntry Imports::release(HeldEntry entry, std::uint64_t why) {
     entry->second.region->gate.close(why);
     entry->second.request.mailbox = nullptr;
-    draining_.push_back(std::move(entry->second));
+    draining_.insert(held_.extract(entry++));
     draining_since_ = Clock::now();
-    return held_.erase(entry);
+    return entry;
 }
 
 void Imports::return_spent() {
@@ -210,12 +232,12 @@ void Imports::return_spent() {
     if (spent_.size() < return_spent_at_) {
         return;
     }
-    spent_.remove_if([this](const Held& held) {
+    std::erase_if(spent_, [this](const auto& entry) {
+        const Held& held = entry.second;
         if (held.region.use_count() > 1) {
             return false;
         }
-        switchboard_.send(*held.request.link,
-                          wire::frame(wire::Type::returned, held.region->lease));
+        switchboard_.send(*held.request.link, wire::Type::returned, held.region->lease);
         return true;
     });
     return_spent_at_ = 2 * spent_.size();
@@ -223,10 +245,11 @@ void Imports::return_spent() {
 
 void Imports::link_lost(Link& link) {
     // Its pairs of workers have parted, so nothing of it is held any more.
+    windows_.erase(link.identity());
     std::erase_if(asked_, [&](const auto& entry) { return entry.second.link == &link; });
     std::erase_if(pages_, [&](const auto& entry) { return entry.first.first == link.identity(); });
-    spent_.remove_if([&](const Held& held) { return held.request.link == &link; });
-    for (Held& held : draining_) {
+    std::erase_if(spent_, [&](const auto& entry) { return entry.second.request.link == &link; });
+    for (auto& [name, held] : draining_) {
         if (held.request.link == &link) {
             held.request.link = nullptr;
         }
@@ -234,19 +257,20 @@ void Imports::link_lost(Link& link) {
 }
 
 Instant Imports::tick() {
-    draining_.remove_if([this](Held& held) {
-        if (!held.region->gate.drained() || held.region->channels != 0 ||
-            !held.region->pin.try_release()) {
-            return false;
+    for (auto next = draining_.begin(); next != draining_.end();) {
+        const auto entry = next++;
+        RemoteRegion& region = *entry->second.region;
+        if (!region.gate.drained() || region.channels != 0 || !region.pin.try_release()) {
+            continue;
         }
-        drop_imports(*held.region);
-        if (held.request.link != nullptr) {
-            switchboard_.send(*held.request.link,
-                              wire::frame(wire::Type::released, held.region->lease));
-            spent_.push_back(std::move(held));
+        drop_imports(region);
+        if (Link* link = entry->second.request.link) {
+            switchboard_.send(*link, wire::Type::released, region.lease);
+            spent_.insert(draining_.extract(entry));
+        } else {
+            draining_.erase(entry);
         }
-        return true;
-    });
+    }
     return draining_.empty() ? never : next_look(draining_since_);
 }
 

@@ -1,5 +1,6 @@
 // The peers' regions that this context's workers have looked up.
 //
+//   waiting ──► asked   few enough of the owner's answers are outstanding
 //   asked ──► held      the grant has come
 //   held ──► draining   it is withdrawn or given up, or the peer is lost: the gate closes
 //   draining ──► spent  no access is left: the imports are dropped, and the owner is told
@@ -54,7 +55,7 @@ public:
     void look_up(Request request);
     /// A worker has no more use for the region.
     void give_up(const Identity& owner, const RemoteRegion& region);
-    /// A pair of workers has parted.
+    /// A pair of workers has parted. It allocates nothing.
     void release_all(const WorkerPair& pair);
     void link_lost(Link& link);
 
@@ -70,9 +71,15 @@ private:
         Request request;
         std::shared_ptr<RemoteRegion> region;
     };
+    /// The look-ups at one owner.
+    struct Window {
+        std::size_t asked = 0;
+        std::list<Request> waiting;
+    };
     using LeaseName = std::pair<Identity, std::uint32_t>;
     using HeldEntry = std::map<LeaseName, Held>::iterator;
 
+    void ask_more(Window& window);
     Result<Request> take_request(const Link& link, std::uint64_t ticket);
     Result<std::shared_ptr<GateWords>> shared_words(const Link& link, const wire::Grant& grant);
     Status import_all(const Request& request, const Status& no_gate, Parcel& parcel,
@@ -83,13 +90,15 @@ private:
     const Transports& transports_;
     Switchboard& switchboard_;
     std::uint64_t next_ticket_ = 0;
+    std::map<Identity, Window> windows_;
     std::map<std::uint64_t, Request> asked_;
     /// The owners' pages of leases, by number; or why one could not be mapped.
     std::map<LeaseName, Result<std::shared_ptr<Mapping>>> pages_;
     std::map<LeaseName, Held> held_;
-    std::list<Held> draining_;
+    /// Maps too, so that an entry moves on without an allocation.
+    std::multimap<LeaseName, Held> draining_;
     Instant draining_since_;
-    std::list<Held> spent_;
+    std::multimap<LeaseName, Held> spent_;
     std::size_t return_spent_at_ = 0;
 };
 

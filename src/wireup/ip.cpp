@@ -141,6 +141,10 @@ Result<std::vector<Place>> PlaceName::resolve() const {
     return places;
 }
 
+bool may_pass(int error) {
+    return error == EAGAIN || error == EINTR || error == ENOMEM || error == ENOBUFS;
+}
+
 void tune_connection(const Socket& socket, Duration peer_timeout) {
     // Several probes fit in the timeout, and the kernel gives up only well after it. There is no
     // TCP_USER_TIMEOUT, which would also end a connection to a stopped process whose buffer is

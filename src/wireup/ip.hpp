@@ -55,6 +55,9 @@ struct PlaceName {
     [[nodiscard]] Result<std::vector<Place>> resolve() const;
 };
 
+/// Whether a read or write that has failed with this error moved nothing, and may work later.
+bool may_pass(int error);
+
 /// Sets a connection up for small messages, and has the kernel probe its other end while it is
 /// idle.
 void tune_connection(const Socket& socket, Duration peer_timeout);

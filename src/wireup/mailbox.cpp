@@ -1,6 +1,7 @@
 #include "wireup/mailbox.hpp"
 
 #include <algorithm>
+#include <array>
 
 namespace weft {
 namespace {
@@ -18,7 +19,7 @@ bool has_heard_nothing(const std::vector<Lane>& lanes) {
 } // namespace
 
 bool Mailbox::add_loss(const PackedAddress& peer, const Status& why, bool worker_reports_peers) {
-    std::vector<std::vector<Lane>> dropped; // Destroyed after the lock has gone.
+    std::array<std::vector<Lane>, looked_at_again> dropped; // Destroyed after the lock has gone.
     const std::lock_guard lock(mutex_);
     const auto arrival = std::find_if(mail_.rbegin(), mail_.rend(), [&](const Mail& mail) {
         const auto* connected = std::get_if<mail::Connected>(&mail);
@@ -28,11 +29,9 @@ bool Mailbox::add_loss(const PackedAddress& peer, const Status& why, bool worker
     if (arrival == mail_.rend()) {
         return false;
     }
+    std::get<mail::Connected>(*arrival).loss = why;
     // To the end, where its loss would have stood.
-    mail::Connected moved = std::move(std::get<mail::Connected>(*arrival));
-    moved.loss = why;
-    mail_.erase(std::prev(arrival.base()));
-    mail_.emplace_back(std::move(moved));
+    std::rotate(std::prev(arrival.base()), arrival.base(), mail_.end());
 
     const auto latest =
         mail_.end() - static_cast<std::ptrdiff_t>(std::min(mail_.size(), looked_at_again));
@@ -40,7 +39,7 @@ bool Mailbox::add_loss(const PackedAddress& peer, const Status& why, bool worker
         auto* gone = std::get_if<mail::Connected>(&*mail);
         if (gone != nullptr && !gone->loss.ok() && !gone->lanes.empty() &&
             has_heard_nothing(gone->lanes)) {
-            dropped.push_back(std::exchange(gone->lanes, {}));
+            dropped[static_cast<std::size_t>(mail - latest)].swap(gone->lanes);
         }
     }
     const auto is_of_no_interest = [&](const Mail& mail) {

@@ -98,15 +98,18 @@ public:
 
     /// For a peer that the worker never asked for. False unless its `Connected` is still unread:
     /// then that takes the loss, and its lanes are dropped once it is certain that no message waits
-    /// in them. So peers that come and go do not pile up at a worker that never polls.
+    /// in them. So peers that come and go do not pile up at a worker that never polls. If it
+    /// throws, nothing has changed.
     bool add_loss(const PackedAddress& peer, const Status& why, bool worker_reports_peers);
 
     [[nodiscard]] bool has_mail() const { return has_mail_.load(std::memory_order_acquire); }
 
     std::deque<Mail> take() {
+        std::deque<Mail> taken; // First, since even an empty one allocates.
         const std::lock_guard lock(mutex_);
         has_mail_ = false;
-        return std::exchange(mail_, {});
+        taken.swap(mail_);
+        return taken;
     }
 
     /// Readable after each post, until the worker clears it.

@@ -66,33 +66,35 @@ void Pairings::begin_joining(Entry entry, wire::Reach theirs) {
 
 Instant Pairings::tick(Instant now) {
     Instant next = never;
-    for (auto entry = calls_.begin(); entry != calls_.end();) {
-        auto& [pair, call] = *entry++;
-        const Instant due = call.tick(now);
-        if (!call.outcome) {
-            next = std::min(next, due);
-            continue;
-        }
-        Result<Greeted>& outcome = *call.outcome;
-        take_stream(pairings_.find(pair),
-                    outcome.ok()
-                        ? Result<Socket>((*outcome).channel.take_socket())
-                        : Status::error(outcome.status().code(),
-                                        "cannot open a stream: ", outcome.status().message()));
+    for (auto following = calls_.begin(); following != calls_.end();) {
+        const auto entry = pairings_.find(following->first);
+        Call& call = following++->second;
+        switchboard_.attempt(*entry->second.link, [&] {
+            if (const Instant due = call.tick(now); !call.outcome) {
+                next = std::min(next, due);
+            } else if (Result<Greeted>& outcome = *call.outcome; outcome.ok()) {
+                take_stream(entry, outcome->channel.take_socket());
+            } else {
+                const Status& why = outcome.status();
+                take_stream(entry,
+                            Status::error(why.code(), "cannot open a stream: ", why.message()));
+            }
+        });
     }
     return next;
 }
 
 void Pairings::stream_arrived(Greeted caller) {
     const wire::Workers& workers = caller.handshake.purpose().workers;
-    const auto entry = pairings_.find(
-        {identity_of(caller.handshake.peer().secret), workers.receiver, workers.sender});
+    const auto entry =
+        pairings_.find({caller.handshake.peer_identity(), workers.receiver, workers.sender});
     // It may overtake the caller's ready. Any other has crossed with the news that this side has
     // gone.
     if (entry != pairings_.end() && !entry->second.said_joined &&
         (entry->second.state == Pairing::State::proved ||
          entry->second.state == Pairing::State::joining)) {
-        take_stream(entry, caller.channel.take_socket());
+        switchboard_.attempt(*entry->second.link,
+                             [&] { take_stream(entry, caller.channel.take_socket()); });
     }
 }
 

@@ -5,6 +5,9 @@
 namespace weft {
 namespace {
 
+/// Of one context's workers, to one worker here. Shared memory has room for no more either.
+constexpr std::ptrdiff_t most_introduced = 4096;
+
 Status worker_closed() {
     return Status::error(WEFT_ERR_PEER_LOST, "its worker has been closed");
 }
@@ -38,11 +41,13 @@ void Pairings::detach(std::uint32_t worker) {
             ++entry;
             continue;
         }
-        if (entry->second.state != Pairing::State::waiting) {
-            say_gone(*entry->second.link, entry->first, worker_closed());
-        }
-        entry->second.stream_stays_open = true;
-        entry = end(entry, worker_closed());
+        switchboard_.attempt(*entry->second.link, [&] {
+            if (entry->second.state != Pairing::State::waiting) {
+                say_gone(*entry->second.link, entry->first, worker_closed());
+            }
+            tell_of_loss(entry, worker_closed());
+        });
+        entry = forget(entry); // Its stream stays open, since the worker may have more to write.
     }
     ports_.erase(worker);
 }
@@ -52,12 +57,15 @@ Pairings::Entry Pairings::find(std::uint32_t worker, const PackedAddress& peer) 
 }
 
 void Pairings::connect(std::uint32_t worker, const PackedAddress& peer) {
+    if (!is_attached(worker)) {
+        return;
+    }
     Link& link = switchboard_.link_to(peer);
     const auto [entry, added] = pairings_.try_emplace({link.identity(), worker, peer.worker});
     entry->second.link = &link;
     entry->second.is_wanted = true;
     if (added && link.established) {
-        offer(entry);
+        switchboard_.attempt(link, [this, made = entry] { offer(made); });
     }
 }
 
@@ -140,15 +148,27 @@ void Pairings::offer(Entry entry) {
     switchboard_.send(*pairing.link, std::move(frame));
 }
 
+Status Pairings::check_room(const WorkerPair& pair) const {
+    if (pairings_.contains(pair) ||
+        std::distance(pairings_.lower_bound({pair.context, pair.local, 0}),
+                      pairings_.upper_bound({pair.context, pair.local, UINT32_MAX})) <
+            most_introduced) {
+        return {};
+    }
+    return Status::error(WEFT_ERR_LIMIT, "it has introduced more than the limit of ",
+                         most_introduced, " workers of one context to a worker");
+}
+
 Status Pairings::offer_arrived(Link& link, Parcel& parcel) {
     WorkerPair pair{};
     if (!take_pair(link, parcel, pair)) {
         return wire::malformed("offer");
     }
-    if (!ports_.contains(pair.local)) {
+    if (!is_attached(pair.local)) {
         say_gone(link, pair, worker_closed());
         return {};
     }
+    WEFT_TRY(check_room(pair));
     const auto [entry, added] = pairings_.try_emplace(pair);
     Pairing& pairing = entry->second;
     pairing.link = &link;
@@ -271,7 +291,6 @@ void Pairings::hand_over(Entry entry) {
             pairing.transfer_slots.push_back({slot, pairing.lanes[slot].peer_slot});
         }
     }
-    pairing.state = Pairing::State::connected;
     pairing.serial = ++last_serial_;
     ports_.at(entry->first.local)
         .mailbox->post(mail::Connected{worker_address(pairing.link->address, entry->first.remote),
@@ -279,6 +298,7 @@ void Pairings::hand_over(Entry entry) {
                                        std::move(pairing.lanes),
                                        {},
                                        pairing.serial});
+    pairing.state = Pairing::State::connected;
     if (pairing.outcome != nullptr) {
         pairing.outcome->emplace();
     }
@@ -325,7 +345,7 @@ void Pairings::say_gone(Link& link, const WorkerPair& pair, const Status& why) {
     switchboard_.send(link, std::move(frame));
 }
 
-Pairings::Entry Pairings::end(Entry entry, const Status& why) {
+void Pairings::tell_of_loss(Entry entry, const Status& why) {
     const WorkerPair& pair = entry->first;
     const PackedAddress peer = worker_address(entry->second.link->address, pair.remote);
     const bool was_connected = entry->second.state == Pairing::State::connected;
@@ -333,19 +353,23 @@ Pairings::Entry Pairings::end(Entry entry, const Status& why) {
                                       was_connected ? "lost" : "cannot reach", " peer ",
                                       describe_address(peer), ": ", why.message());
     const Pairing& pairing = entry->second;
+    if (pairing.outcome != nullptr) {
+        *pairing.outcome = loss; // Before the mail, which must not come twice.
+    }
     // A worker knows of a peer only if it has asked for it, or has read of its coming.
     const WorkerPort& port = ports_.at(pair.local);
     if (pairing.is_wanted ||
         (was_connected && !port.mailbox->add_loss(peer, loss, port.reports_peers))) {
         port.mailbox->post(mail::Lost{peer, loss});
     }
-    if (pairing.outcome != nullptr) {
-        *pairing.outcome = loss;
-    }
-    if (pairing.stream != nullptr && !pairing.stream_stays_open) {
+}
+
+Pairings::Entry Pairings::end(Entry entry, const Status& why) {
+    tell_of_loss(entry, why);
+    if (const Socket* stream = entry->second.stream.get()) {
         // A byte written to a peer that has closed would make its kernel drop what it has yet to
         // send. From a peer that is silent or broken, nothing more is awaited either.
-        shutdown(pairing.stream->get(), why.code() == WEFT_ERR_PEER_LOST ? SHUT_WR : SHUT_RDWR);
+        shutdown(stream->get(), why.code() == WEFT_ERR_PEER_LOST ? SHUT_WR : SHUT_RDWR);
     }
     return forget(entry);
 }

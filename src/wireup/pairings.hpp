@@ -3,8 +3,7 @@
 // Each side sends one offer, and on hearing the other's, proves each lane and sends one ready. It
 // makes no difference who began, or whether both did at once.
 //
-//   waiting for the link ──► offered ──► proved ──────────────► connected: the worker gets its
-//   lanes
+//   waiting for the link ──► offered ──► proved ──────────────► connected: the worker has its lanes
 //                                 offer heard     │ ready heard      ▲
 //                                                 └──► joining ──────┘ both have said joined
 //
@@ -31,10 +30,11 @@ public:
           loop_(loop), own_(own), port_(port) {}
 
     void attach(WorkerPort port);
-    /// Tells the worker's peers that it has gone.
+    /// Tells the worker's peers that it has gone. It never throws.
     void detach(std::uint32_t worker);
+    [[nodiscard]] bool is_attached(std::uint32_t worker) const { return ports_.contains(worker); }
 
-    /// These three come from a worker.
+    /// These three come from a worker. If one throws it may be repeated, even after `detach`.
     void connect(std::uint32_t worker, const PackedAddress& peer);
     void disconnect(std::uint32_t worker, const PackedAddress& peer, std::uint64_t serial,
                     const Status& why);
@@ -75,8 +75,6 @@ private:
         bool can_dial = false;
         std::size_t stream_slot = 0;
         std::shared_ptr<const Socket> stream;
-        /// This side is the one that leaves, and may have more to write.
-        bool stream_stays_open = false;
         bool said_joined = false;
         bool heard_joined = false;
         Status stream_failure;
@@ -88,10 +86,13 @@ private:
     [[nodiscard]] std::size_t slot_of(const std::string& transport, std::uint32_t ordinal) const;
     Entry find(std::uint32_t worker, const PackedAddress& peer);
 
+    [[nodiscard]] Status check_room(const WorkerPair& pair) const;
     void offer(Entry entry);
     Status prove_lanes(Pairing& pairing, Parcel& parcel);
     void hand_over(Entry entry);
     void say_gone(Link& link, const WorkerPair& pair, const Status& why);
+    void tell_of_loss(Entry entry, const Status& why);
+    /// If it throws, it may be repeated.
     Entry end(Entry entry, const Status& why);
     Entry forget(Entry entry);
 

@@ -1,6 +1,7 @@
 #include "wireup/reception.hpp"
 
 #include "base/system.hpp"
+#include "wireup/survive.hpp"
 
 #include <sys/epoll.h>
 
@@ -11,7 +12,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Duration pause_time = 20ms;
 /// In a crowd, a caller that has had this long makes way. If it was a real one, it calls again.
 constexpr Duration fair_chance = 250ms;
 
@@ -77,6 +77,7 @@ void Reception::accept(const Door& door) {
         }
         return;
     }
+    has_warned_ = false;
     if (!door.on_this_host) {
         tune_connection(socket, peer_timeout_);
     }
@@ -92,7 +93,9 @@ void Reception::refuse_for_want_of_descriptors(const Door& door, const Status& w
     // The caller stays in the queue while an idle channel closes, while other callers have their
     // chance, or until there is a spare again.
     if (!host_.free_a_descriptor() && callers_.empty() && spare_.valid()) {
-        log_.write(WEFT_LOG_WARN, "wire-up: ", why.message());
+        if (!std::exchange(has_warned_, true)) {
+            log_.write(WEFT_LOG_WARN, "wire-up: ", why.message());
+        }
         spare_ = {};
         if (Channel caller(door.socket.accept()); caller.socket().valid()) {
             Handshake::reject(caller, why);
@@ -108,29 +111,40 @@ bool Reception::drop_a_dawdler() {
     if (callers_.empty() || Clock::now() - callers_.front().since < fair_chance) {
         return false;
     }
+    drop_oldest();
+    return true;
+}
+
+void Reception::drop_oldest() {
     log_.write(WEFT_LOG_INFO, "wire-up: a handshake took too long",
                origin_of(callers_.front().channel.socket()));
     callers_.pop_front();
-    return true;
 }
 
 void Reception::pause() {
     for (Door& door : doors_) {
         if (door.watch.want(0).ok()) {
-            resume_at_ = Clock::now() + pause_time;
+            resume_at_ = Clock::now() + shortage_delay;
         }
     }
 }
 
 void Reception::serve(Caller& caller) {
-    // Before the answer, since a caller that is turned away may be gone by then.
-    const std::string origin = origin_of(caller.channel.socket());
-    const Status greeted = caller.handshake.advance(caller.channel);
+    std::string origin;
+    Status greeted;
+    const bool survived = survive(log_, [&] {
+        // Before the answer, since a caller that is turned away may be gone by then.
+        origin = origin_of(caller.channel.socket());
+        greeted = caller.handshake.advance(caller.channel);
+    });
     if (greeted.is_again()) {
         return;
     }
     Greeted result{std::move(caller.channel), caller.handshake, caller.on_this_host, std::nullopt};
     callers_.remove_if([&](const Caller& other) { return &other == &caller; });
+    if (!survived) {
+        return; // It has not been welcomed, so it calls again.
+    }
     if (greeted.ok()) {
         host_.caller_proved(std::move(result));
     } else {
@@ -144,14 +158,12 @@ Instant Reception::tick(Instant now) {
         resume_at_ = never;
         for (Door& door : doors_) {
             if (!door.watch.want(EPOLLIN).ok()) {
-                resume_at_ = now + pause_time;
+                resume_at_ = now + shortage_delay;
             }
         }
     }
     while (!callers_.empty() && now >= callers_.front().since + handshake_timeout_) {
-        log_.write(WEFT_LOG_INFO, "wire-up: a handshake took too long",
-                   origin_of(callers_.front().channel.socket()));
-        callers_.pop_front();
+        drop_oldest();
     }
     return std::min(resume_at_,
                     callers_.empty() ? never : callers_.front().since + handshake_timeout_);

@@ -55,6 +55,7 @@ private:
     void accept(const Door& door);
     void refuse_for_want_of_descriptors(const Door& door, const Status& why);
     bool drop_a_dawdler();
+    void drop_oldest();
     void pause();
     void serve(Caller& caller);
 
@@ -72,6 +73,8 @@ private:
     Instant resume_at_ = never;
     /// Given up when descriptors run out, to tell a caller so.
     Socket spare_;
+    /// Since a caller was last accepted. One that is turned away may call again and again.
+    bool has_warned_ = false;
 };
 
 } // namespace weft

@@ -1,10 +1,9 @@
 #include "wireup/service.hpp"
 
 #include "wireup/address.hpp"
+#include "wireup/survive.hpp"
 
 #include <sys/epoll.h>
-
-#include <future>
 
 namespace weft {
 namespace {
@@ -38,7 +37,7 @@ Result<std::unique_ptr<Service>> Service::start(const Transports& transports, Re
                                                   std::move(*interfaces), tcp_port->number},
                                                  std::move(*loop), std::move(*wakeup), transports,
                                                  regions, settings, log));
-    WEFT_TRY(service->commands_ready_.want(EPOLLIN));
+    WEFT_TRY(service->woken_.want(EPOLLIN));
     WEFT_TRY(service->reception_.open(std::move(sockets), nullptr));
     service->thread_ = start_thread("weft-service", [self = service.get()] { self->run(); });
     return service;
@@ -48,7 +47,7 @@ Service::Service(Presence presence, EventLoop loop, Wakeup wakeup, const Transpo
                  RegionTable& regions, const Settings& settings, const Log& log)
     : address_(presence.address), interfaces_(std::move(presence.interfaces)),
       transports_(transports), log_(log), loop_(std::move(loop)), wakeup_(std::move(wakeup)),
-      commands_ready_(loop_, wakeup_.fd(), [this] { run_commands(); }),
+      woken_(loop_, wakeup_.fd(), [this] { wakeup_.clear(); }),
       streams_(wakeup_, settings.duration("WEFT_PEER_TIMEOUT")),
       reception_(address_, loop_, settings, log, *this),
       switchboard_(address_, std::move(presence.unix_port), interfaces_, loop_, settings, log,
@@ -56,22 +55,22 @@ Service::Service(Presence presence, EventLoop loop, Wakeup wakeup, const Transpo
       grants_(transports, regions, switchboard_), imports_(transports, switchboard_),
       pairings_(transports, switchboard_, imports_, streams_, loop_, identity_of(address_.secret),
                 presence.tcp_port),
-      visits_(address_, loop_, settings, switchboard_, pairings_) {}
+      visits_(address_, loop_, settings, log, switchboard_, pairings_), commands_(wakeup_, log) {}
 
 Service::~Service() {
     if (thread_.joinable()) {
-        post([this] { stop_by_ = Clock::now() + closing_patience; });
+        commands_.post_and_wait([this] { stop_by_ = Clock::now() + closing_patience; });
         thread_.join();
     }
 }
 
 void Service::attach(WorkerPort port) {
     // Waited for, so that nobody can hold the worker's address before it is known here.
-    post_and_wait([&] { pairings_.attach(std::move(port)); });
+    commands_.post_and_wait([&] { pairings_.attach(std::move(port)); });
 }
 
 void Service::detach(std::uint32_t worker) {
-    post_and_wait([&] {
+    commands_.post_and_wait([&] {
         listeners_.remove_if([&](const Listener& listener) {
             const bool ends = listener.invitation.address.worker == worker;
             if (ends) {
@@ -91,102 +90,88 @@ Result<Listener*> Service::listen(weft_worker& worker, std::uint32_t index, cons
     WEFT_TRY(ips.status());
     Result<TcpPort> port = TcpPort::open(*ips, place.port, place.port);
     WEFT_TRY(port.status());
-    Result<Listener*> made = nullptr;
-    post_and_wait([&] {
-        Listener& listener = listeners_.emplace_back(
-            worker, Invitation{secret, worker_address(address_, index)}, port->number);
-        made = &listener;
-        if (Status opened = reception_.open(std::move(port->sockets), &listener.invitation);
-            !opened.ok()) {
-            made = std::move(opened);
-            listeners_.pop_back();
+    std::list<Listener> made;
+    Listener& listener = made.emplace_back(
+        worker, Invitation{secret, worker_address(address_, index)}, port->number);
+    Status opened;
+    commands_.post_and_wait([&] {
+        opened = reception_.open(std::move(port->sockets), &listener.invitation);
+        if (opened.ok()) {
+            listeners_.splice(listeners_.end(), made);
         }
     });
-    return made;
+    WEFT_TRY(opened);
+    return &listener;
 }
 
 void Service::stop_listening(const Listener& listener) {
-    post_and_wait([&] {
+    commands_.post_and_wait([&] {
         reception_.close(listener.invitation);
         listeners_.remove_if([&](const Listener& other) { return &other == &listener; });
     });
 }
 
 void Service::visit(Visits::Request request) {
-    post([this, request = std::move(request)] { visits_.begin(request); });
+    commands_.post([this, request = std::move(request)] { visits_.begin(request); });
 }
 
 void Service::connect(std::uint32_t worker, const PackedAddress& peer) {
-    post([=, this] { pairings_.connect(worker, peer); });
+    commands_.post([=, this] { pairings_.connect(worker, peer); });
 }
 
 void Service::disconnect(std::uint32_t worker, const PackedAddress& peer, std::uint64_t serial,
                          const Status& why) {
-    post([=, this] { pairings_.disconnect(worker, peer, serial, why); });
+    commands_.post([=, this] { pairings_.disconnect(worker, peer, serial, why); });
 }
 
 void Service::look_up(std::uint32_t worker, const PackedAddress& peer, std::uint64_t serial,
                       weft_key key) {
-    post([=, this] { pairings_.look_up(worker, peer, serial, key); });
+    commands_.post([=, this] { pairings_.look_up(worker, peer, serial, key); });
 }
 
 void Service::give_up(const Identity& owner, std::shared_ptr<RemoteRegion> region) {
-    post([this, owner, region = std::move(region)] { imports_.give_up(owner, *region); });
+    commands_.post([this, owner, region = std::move(region)] { imports_.give_up(owner, *region); });
 }
 
 void Service::retire(std::shared_ptr<Region> region, std::uint64_t why,
                      std::function<void()> done) {
-    post([this, region = std::move(region), why, done = std::move(done)] {
+    commands_.post([this, region = std::move(region), why, done = std::move(done)] {
         grants_.retire(region, why, done);
     });
 }
 
-void Service::post(std::function<void()> command) {
-    {
-        const std::lock_guard lock(mutex_);
-        commands_.push_back(std::move(command));
-    }
-    wakeup_.signal();
-}
-
-void Service::post_and_wait(std::function<void()> command) {
-    const auto task = std::make_shared<std::packaged_task<void()>>(std::move(command));
-    std::future<void> done = task->get_future();
-    post([task] { (*task)(); });
-    done.get();
-}
-
 void Service::run() {
     while (Clock::now() < stop_by_) {
-        try {
-            const Instant due = tick();
-            if (stop_by_ != never && streams_.all_closed()) {
-                return;
-            }
-            loop_.run_once(std::min(due, stop_by_));
-        } catch (const std::exception& error) {
-            // Most likely memory has run out. Whatever else waits on this thread must go on.
-            log_.write(WEFT_LOG_ERROR, "the service thread failed at one task: ", error.what());
-            std::this_thread::sleep_for(10ms);
-            wakeup_.signal();
+        const Instant due = tick();
+        if (stop_by_ != never && streams_.all_closed()) {
+            return;
+        }
+        if (!survive(log_, [&] { loop_.run_once(std::min(due, stop_by_)); })) {
+            std::this_thread::sleep_for(shortage_delay); // The descriptor may still be ready.
         }
     }
 }
 
-void Service::run_commands() {
-    wakeup_.clear();
-    std::unique_lock lock(mutex_);
-    for (std::size_t count = commands_.size(); count > 0; --count) {
-        const std::function<void()> command = std::move(commands_.front());
-        commands_.pop_front();
-        lock.unlock();
-        command();
-        lock.lock();
-    }
+Instant Service::tick() {
+    Instant next = commands_.run();
+    const Instant now = Clock::now();
+    const auto give_turn = [&](const auto& part) {
+        Instant due = now + shortage_delay;
+        survive(log_, [&] { due = part(); });
+        next = std::min(next, due);
+    };
+    give_turn([&] { return sweep(now); });
+    give_turn([&] { return streams_.tick(now); });
+    give_turn([&] { return reception_.tick(now); });
+    give_turn([&] { return pairings_.tick(now); });
+    give_turn([&] { return visits_.tick(now); });
+    give_turn([&] { return imports_.tick(); });
+    give_turn([&] { return grants_.tick(); });
+    give_turn([&] { return switchboard_.tick(); }); // Last, since the others send frames.
+    return next;
 }
 
-Instant Service::tick() {
-    const Instant now = Clock::now();
+Instant Service::sweep(Instant now) {
     if (now >= sweep_at_) {
         sweep_at_ = now + sweep_interval;
         for (const TransportSlot& slot : transports_.slots()) {
@@ -195,9 +180,7 @@ Instant Service::tick() {
             }
         }
     }
-    // The switchboard last, since the others send frames.
-    return std::min({sweep_at_, streams_.tick(now), reception_.tick(now), pairings_.tick(now),
-                     visits_.tick(now), imports_.tick(), grants_.tick(), switchboard_.tick()});
+    return sweep_at_;
 }
 
 void Service::link_established(Link& link) {

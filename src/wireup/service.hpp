@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/handle.hpp"
+#include "wireup/commands.hpp"
 #include "wireup/grants.hpp"
 #include "wireup/imports.hpp"
 #include "wireup/pairings.hpp"
@@ -11,7 +12,6 @@
 #include "wireup/visits.hpp"
 
 #include <functional>
-#include <mutex>
 #include <thread>
 
 namespace weft {
@@ -38,6 +38,7 @@ public:
     [[nodiscard]] const PackedAddress& address() const { return address_; }
 
     /// These two return when the service thread has taken, or let go of, the worker's ifaces.
+    /// Letting go cannot fail.
     void attach(WorkerPort port);
     void detach(std::uint32_t worker);
 
@@ -51,7 +52,7 @@ public:
                  weft_key key);
     void give_up(const Identity& owner, std::shared_ptr<RemoteRegion> region);
 
-    /// See `Grants::retire`.
+    /// See `Grants::retire`. If `done` throws, it is called again.
     void retire(std::shared_ptr<Region> region, std::uint64_t why, std::function<void()> done);
 
     /// These two return when it is done. `index` is that of `worker`.
@@ -72,14 +73,13 @@ private:
     Service(Presence presence, EventLoop loop, Wakeup wakeup, const Transports& transports,
             RegionTable& regions, const Settings& settings, const Log& log);
 
-    void post(std::function<void()> command);
-    void post_and_wait(std::function<void()> command);
     void run();
-    void run_commands();
     Instant tick();
+    Instant sweep(Instant now);
 
     void link_established(Link& link) override;
     Status frame_arrived(Link& link, wire::Frame& frame) override;
+    bool shut_out(Link& link) override { return grants_.close_gates(link); }
     void link_lost(Link& link, const Status& why) override;
     void caller_proved(Greeted caller) override;
     bool free_a_descriptor() override { return switchboard_.close_least_used(); }
@@ -90,7 +90,7 @@ private:
     const Log& log_;
     EventLoop loop_;
     Wakeup wakeup_;
-    Watch commands_ready_;
+    Watch woken_;
     Streams streams_;
     std::list<Listener> listeners_;
     Reception reception_;
@@ -103,8 +103,7 @@ private:
     /// Set when the context closes: how long its streams may still take to do so.
     Instant stop_by_ = never;
 
-    std::mutex mutex_;
-    std::deque<std::function<void()>> commands_;
+    Commands commands_;
     std::thread thread_;
 };
 

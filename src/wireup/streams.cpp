@@ -13,15 +13,6 @@ namespace weft {
 
 using namespace std::chrono_literals;
 
-namespace {
-
-/// Giving up at one of these would cost the peer the last of what was sent to it.
-bool may_pass(int error) {
-    return error == EAGAIN || error == EINTR || error == ENOMEM || error == ENOBUFS;
-}
-
-} // namespace
-
 class Streams::Lent final : public Stream {
 public:
     Lent(Streams& owner, std::shared_ptr<const Socket> socket) : owner_(owner), record_(1) {

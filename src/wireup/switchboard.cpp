@@ -12,19 +12,23 @@
 namespace weft {
 namespace {
 
-using namespace std::chrono_literals;
 using State = Line::State;
 
-/// How often neighbours without a channel are probed: well within the 2 s in which a death is
-/// reported.
-constexpr Duration probe_interval = 500ms;
-constexpr Duration retry_delay = 20ms;
 /// How many channels are closed, at most, to free a descriptor for one call.
 constexpr unsigned most_failed_dials = 25;
 /// From one channel at a time, so that it cannot keep the service thread to itself.
 constexpr int frames_per_turn = 64;
+/// A peer that is stopped has 256 look-ups unanswered at most, and an offer for each pair of
+/// workers.
+constexpr std::size_t most_unread_answers = std::size_t{64} << 20;
 
 } // namespace
+
+Line::Line(Switchboard& switchboard, Channel proved, Link& its_link)
+    : channel(std::move(proved)),
+      watch(switchboard.loop_, channel.socket().get(),
+            [this, &switchboard] { switchboard.attempt(link, [&] { switchboard.serve(*this); }); }),
+      link(its_link) {}
 
 Switchboard::Switchboard(const PackedAddress& own, UnixPort port, const Interfaces& interfaces,
                          const EventLoop& loop, const Settings& settings, const Log& log,
@@ -36,19 +40,33 @@ Switchboard::Switchboard(const PackedAddress& own, UnixPort port, const Interfac
       peer_timeout_(settings.duration("WEFT_PEER_TIMEOUT")) {}
 
 Link& Switchboard::link_to(const PackedAddress& address) {
-    const Identity identity = identity_of(address.secret);
+    return link_to(identity_of(address.secret), address);
+}
+
+Link& Switchboard::link_to(const Identity& identity, const PackedAddress& address) {
     const auto [entry, added] = links_.try_emplace(identity);
     if (added) {
-        entry->second.address = address;
-        entry->second.info.context = identity;
-        entry->second.epoch_ = random_value<std::uint64_t>() | 1U;
+        begin_link(entry->second, identity, address);
     }
     return entry->second;
 }
 
+void Switchboard::begin_link(Link& link, const Identity& identity, const PackedAddress& address) {
+    link.address = address;
+    link.info.context = identity;
+    link.epoch_ = random_value<std::uint64_t>() | 1U;
+}
+
 void Switchboard::send(Link& link, wire::Frame frame) {
-    link.outbox_.push_back(std::move(frame));
-    pump(link);
+    attempt(link, [&] {
+        link.outbox_answers_ += wire::answer_weight(frame.type, frame.parcel.bytes.size());
+        link.outbox_.push_back(std::move(frame));
+        pump(link);
+    });
+}
+
+void Switchboard::send(Link& link, wire::Type type, std::uint32_t lease) {
+    attempt(link, [&] { send(link, wire::frame(type, lease)); });
 }
 
 // ---- Making channels
@@ -87,33 +105,37 @@ void Switchboard::dial(Link& link) {
     ++young_calls_;
 }
 
-bool Switchboard::call_ended(Link& link, Result<Greeted> outcome) {
+void Switchboard::call_ended(Link& link, Result<Greeted> outcome) {
     link.call_.reset();
     if (outcome.ok()) {
         add_line(std::move(*outcome));
-        return true;
+        return;
     }
-    link.dial_at_ = Clock::now() + retry_delay;
+    link.dial_at_ = Clock::now() + shortage_delay;
     if (link.lines_ > 0) {
-        return true; // If the peer has died, they will show it.
+        return; // If the peer has died, they will show it.
     }
-    if (wire::is_shortage(outcome.status())) {
-        // A peer that is in use is not given up over a shortage that may pass.
-        const bool freeing = close_least_used() && ++link.failed_dials_ < most_failed_dials;
-        const bool in_use =
-            link.info.neighbour ? port_.is_alive(link.identity()) : !link.streams.empty();
-        if (freeing || in_use) {
-            return true;
-        }
+    const Status& why = outcome.status();
+    if (wire::is_shortage(why) && close_least_used() && ++link.failed_dials_ < most_failed_dials) {
+        return;
     }
-    lose(link, outcome.status());
-    return false;
+    // A peer that is in use is not given up over a shortage that may pass.
+    if (!wire::is_shortage(why) ||
+        (link.info.neighbour ? !port_.is_alive(link.identity()) : link.streams.empty())) {
+        lose(link, why);
+    } else if (!std::exchange(link.has_warned_of_shortage_, true)) {
+        log_.write(WEFT_LOG_WARN, "wire-up: new keys and workers of ",
+                   describe_address(link.address), " have to wait: ", why.message());
+    }
 }
 
 void Switchboard::add_line(Greeted greeted) {
-    Link& link = link_to(greeted.handshake.peer());
-    Line& line = lines_.emplace_back(loop_, std::move(greeted.channel), link,
-                                     [this](Line& ready) { serve(ready); });
+    Link& link = link_to(greeted.handshake.peer_identity(), greeted.handshake.peer());
+    attempt(link, [&] { attach_line(link, greeted); });
+}
+
+void Switchboard::attach_line(Link& link, Greeted& greeted) {
+    Line& line = lines_.emplace_back(*this, std::move(greeted.channel), link);
     ++link.lines_;
     line.channel.trust();
     line.channel.queue(
@@ -157,14 +179,13 @@ void Switchboard::remove_line(Line& line) {
 // ---- Using them
 
 void Switchboard::serve(Line& line) {
-    for (int turn = 0; turn < frames_per_turn; ++turn) {
+    for (int turn = 0; turn < frames_per_turn && !line.link.is_lost_; ++turn) {
         Result<wire::Frame> frame = line.channel.receive();
         if (frame.status().is_again()) {
             break;
         }
-        if (const Status taken = frame.ok() ? take_frame(line, *frame) : frame.status();
-            !taken.ok()) {
-            line_ended(line, taken);
+        if (Status taken = frame.ok() ? take_frame(line, *frame) : frame.status(); !taken.ok()) {
+            line_ended(line, std::move(taken));
             return;
         }
     }
@@ -184,7 +205,17 @@ Status Switchboard::take_frame(Line& line, wire::Frame& frame) {
         return compare_epochs(line.link, frame.parcel);
     }
     line.last_used = Clock::now();
-    return observer_.frame_arrived(line.link, frame);
+    WEFT_TRY(observer_.frame_arrived(line.link, frame));
+    return check_answers_are_read(line.link);
+}
+
+Status Switchboard::check_answers_are_read(const Link& link) {
+    const std::size_t queued = link.sender_ == nullptr ? 0 : link.sender_->channel.unsent_answers();
+    if (link.outbox_answers_ + queued <= most_unread_answers) {
+        return {};
+    }
+    return Status::error(WEFT_ERR_LIMIT, "it has left more than the limit of ",
+                         format_bytes(most_unread_answers), " of wire-up answers unread");
 }
 
 Status Switchboard::compare_epochs(Link& link, Parcel& parcel) {
@@ -204,7 +235,7 @@ Status Switchboard::compare_epochs(Link& link, Parcel& parcel) {
     return {};
 }
 
-void Switchboard::line_ended(Line& line, const Status& why) {
+void Switchboard::line_ended(Line& line, Status why) {
     const bool hung_up = why.code() == WEFT_ERR_PEER_LOST;
     if (line.state == State::closed && hung_up) {
         remove_line(line);
@@ -214,12 +245,12 @@ void Switchboard::line_ended(Line& line, const Status& why) {
         log_.write(WEFT_LOG_WARN, "wire-up: dropped ", describe_address(line.link.address), ": ",
                    why.message());
     }
-    lose(line.link, why);
+    lose(line.link, std::move(why));
 }
 
 void Switchboard::say_bye(Line& line) {
     if (line.state == State::open) {
-        line.channel.queue(wire::frame(wire::Type::bye));
+        attempt(line.link, [&] { line.channel.queue(wire::frame(wire::Type::bye)); });
         line.state = State::closing;
         flush(line);
     }
@@ -234,15 +265,16 @@ void Switchboard::call_back(Link& link) {
 }
 
 void Switchboard::flush(Line& line) {
-    const Channel::Flushed flushed = line.channel.flush();
-    if (flushed == Channel::Flushed::all && line.state == State::closed) {
-        shutdown(line.channel.socket().get(), SHUT_WR);
-    }
-    const bool watched =
-        line.watch.want(flushed == Channel::Flushed::socket_full ? EPOLLIN | EPOLLOUT : EPOLLIN)
-            .ok();
-    line.flush_at =
-        flushed == Channel::Flushed::congested || !watched ? Clock::now() + retry_delay : never;
+    attempt(line.link, [&] {
+        const Channel::Flushed flushed = line.channel.flush();
+        if (flushed == Channel::Flushed::all && line.state == State::closed) {
+            shutdown(line.channel.socket().get(), SHUT_WR);
+        }
+        const bool is_full = flushed == Channel::Flushed::socket_full;
+        const bool watched = line.watch.want(is_full ? EPOLLIN | EPOLLOUT : EPOLLIN).ok();
+        const bool is_short = flushed == Channel::Flushed::congested || !watched;
+        line.flush_at = is_short ? Clock::now() + shortage_delay : never;
+    });
 }
 
 void Switchboard::pump(Link& link) {
@@ -258,6 +290,7 @@ void Switchboard::pump(Link& link) {
     if (link.sender_ == nullptr || link.sender_->state != State::open) {
         return;
     }
+    link.outbox_answers_ = 0;
     for (wire::Frame& frame : std::exchange(link.outbox_, {})) {
         link.sender_->channel.queue(std::move(frame));
     }
@@ -265,138 +298,19 @@ void Switchboard::pump(Link& link) {
     flush(*link.sender_);
 }
 
-void Switchboard::lose(Link& link, const Status& why) {
+void Switchboard::lose(Link& link, Status why) {
     // What the peer said on its other channels, before it went, still counts.
     for (Line& line : lines_) {
-        const bool heard = &line.link == &link;
-        for (int turn = 0; heard && why.code() == WEFT_ERR_PEER_LOST && turn < 1024; ++turn) {
+        const bool heard = &line.link == &link && why.code() == WEFT_ERR_PEER_LOST;
+        for (int turn = 0; heard && !link.is_lost_ && turn < 1024; ++turn) {
             Result<wire::Frame> frame = line.channel.receive();
             if (!frame.ok() || !take_frame(line, *frame).ok()) {
                 break;
             }
         }
     }
-    lines_.remove_if([&](const Line& line) { return &line.link == &link; });
-    link.sender_ = nullptr;
-    observer_.link_lost(link, why);
-    links_.erase(Identity(link.identity()));
-}
-
-// ---- What happens with time
-
-Instant Switchboard::tick() {
-    const Instant now = Clock::now();
-    // Lines twice: one may ask for a call, and a call may end in a line that has a deadline.
-    tend_lines(now);
-    const Instant links_due = tend_links(now);
-    return std::min(links_due, tend_lines(now));
-}
-
-Instant Switchboard::tend_lines(Instant now) {
-    auto open = static_cast<std::size_t>(std::count_if(
-        lines_.begin(), lines_.end(), [](const Line& line) { return line.state == State::open; }));
-    while (open > max_channels_ && close_least_used()) {
-        --open;
-    }
-    Instant next = never;
-    for (Line& line : lines_) {
-        if (now >= line.flush_at) {
-            flush(line);
-        }
-        const Instant idle_at = line.last_used + idle_time_;
-        if (line.state == State::open && now < idle_at) {
-            next = std::min(next, idle_at);
-        } else if (line.link.may_close_lines()) {
-            say_bye(line);
-        } else {
-            call_back(line.link);
-        }
-        next = std::min(next, line.flush_at);
-    }
-    return next;
-}
-
-Instant Switchboard::tend_links(Instant now) {
-    const bool probing = now >= probe_at_;
-    if (probing) {
-        probe_at_ = now + probe_interval;
-    }
-    young_calls_ = static_cast<std::size_t>(
-        std::count_if(links_.begin(), links_.end(), [&](const auto& entry) {
-            const Call* call = entry.second.call_.get();
-            return call != nullptr && now < call->began_at() + handshake_timeout_;
-        }));
-    Instant next = never;
-    for (auto entry = links_.begin(); entry != links_.end();) {
-        Link& link = entry++->second;
-        const bool remote = link.established && !link.info.neighbour;
-        if ((remote && !listen_for_host(link, now)) || !tend_call(link, now, next)) {
-            continue;
-        }
-        if (link.established && !link.info.neighbour) {
-            next = std::min(next, link.listen_at_);
-        } else if (link.established && link.lines_ == 0 && link.call_ == nullptr) {
-            next = std::min(next, probe_at_);
-            if (probing && !port_.is_alive(link.identity())) {
-                lose(link, Status::error(WEFT_ERR_PEER_LOST,
-                                         "its process has ended or closed its context"));
-            }
-        }
-    }
-    return next;
-}
-
-bool Switchboard::tend_call(Link& link, Instant now, Instant& next) {
-    const auto wants_call = [&link] {
-        const bool unwatched = !link.info.neighbour && link.streams.empty();
-        return link.call_ == nullptr &&
-               (link.wants_trial_ || (link.lines_ == 0 && (unwatched || !link.outbox_.empty())));
-    };
-    if (wants_call() && now >= link.dial_at_ && (link.doubted_ || young_calls_ < max_channels_)) {
-        dial(link);
-    }
-    if (link.call_ != nullptr) {
-        const Instant due = link.call_->tick(now);
-        if (!link.call_->outcome) {
-            next = std::min(next, due);
-        } else if (!call_ended(link, std::move(*link.call_->outcome))) {
-            return false;
-        }
-    }
-    if (wants_call()) {
-        next = std::min(next, std::max(link.dial_at_, now + retry_delay));
-    }
-    return true;
-}
-
-bool Switchboard::listen_for_host(Link& link, Instant now) {
-    if (now < link.listen_at_) {
-        return true;
-    }
-    Instant& heard = link.heard_at_;
-    for (const Line& line : lines_) {
-        heard = &line.link == &link ? std::max(heard, last_heard(line.channel.socket())) : heard;
-    }
-    for (const std::shared_ptr<const Socket>& stream : link.streams) {
-        heard = std::max(heard, last_heard(*stream));
-    }
-    if (link.call_ != nullptr) {
-        heard = std::max(heard, link.call_->heard_at());
-    }
-    if (link.doubted_ && now >= heard + peer_timeout_) {
-        lose(link, Status::error(WEFT_ERR_TIMED_OUT, "its host has been silent for ",
-                                 format_time(static_cast<double>((now - heard).count())),
-                                 " (WEFT_PEER_TIMEOUT)"));
-        return false;
-    }
-    // The kernel probes ever more rarely on a connection whose reader has stopped. So before the
-    // time is up, a new one gives the host a chance to answer.
-    const Duration last_chance = peer_timeout_ / 4;
-    const Instant doubt_at = heard + peer_timeout_ - last_chance;
-    link.doubted_ = now >= doubt_at;
-    link.wants_trial_ |= link.doubted_ && link.place && link.call_ == nullptr;
-    link.listen_at_ = link.doubted_ ? now + last_chance : doubt_at;
-    return true;
+    link.is_lost_ = has_lost_ = true;
+    link.loss_ = std::move(why);
 }
 
 bool Switchboard::close_least_used() {

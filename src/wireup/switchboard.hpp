@@ -17,11 +17,15 @@
 // to hear of it. A later channel would then join a new link to an old one, whose pairings and
 // leases mean nothing any more. So each channel begins with the links' epochs, and a mismatch ends
 // both.
+//
+// A link that is lost is only marked. The next `tick` takes it down, in steps that it repeats if
+// memory runs out.
 #pragma once
 
 #include "base/log.hpp"
 #include "base/settings.hpp"
 #include "wireup/call.hpp"
+#include "wireup/survive.hpp"
 #include "wireup/tcp_port.hpp"
 #include "wireup/unix_port.hpp"
 
@@ -60,7 +64,13 @@ private:
     std::uint64_t epoch_ = 0;
     std::uint64_t peer_epoch_ = 0;
 
-    std::deque<wire::Frame> outbox_;
+    bool is_lost_ = false;
+    /// No failure if it was lost to an exception, when there may have been no memory for one.
+    Status loss_;
+
+    std::list<wire::Frame> outbox_;
+    /// The `wire::answer_weight` of those.
+    std::size_t outbox_answers_ = 0;
     /// The lines that are attached, among them the one that sends.
     unsigned lines_ = 0;
     struct Line* sender_ = nullptr;
@@ -68,6 +78,7 @@ private:
     std::unique_ptr<Call> call_;
     Instant dial_at_;
     unsigned failed_dials_ = 0;
+    bool has_warned_of_shortage_ = false;
     /// A call is wanted only to see whether it gets through.
     bool wants_trial_ = false;
     bool has_called_ = false;
@@ -84,10 +95,7 @@ private:
 struct Line {
     enum class State { open, closing, closed };
 
-    Line(const EventLoop& loop, Channel proved, Link& its_link, std::function<void(Line&)> on_ready)
-        : channel(std::move(proved)),
-          watch(loop, channel.socket().get(), [this, tell = std::move(on_ready)] { tell(*this); }),
-          link(its_link) {}
+    Line(Switchboard& switchboard, Channel proved, Link& its_link);
 
     Channel channel;
     Watch watch;
@@ -104,7 +112,9 @@ public:
         virtual void link_established(Link& link) = 0;
         /// An error ends the link.
         virtual Status frame_arrived(Link& link, wire::Frame& frame) = 0;
-        /// The link is destroyed afterwards.
+        /// Ends a lost peer's access to this side's memory. False while one is under way.
+        virtual bool shut_out(Link& link) = 0;
+        /// The link is destroyed afterwards. If it throws, it is called again.
         virtual void link_lost(Link& link, const Status& why) = 0;
 
     protected:
@@ -121,8 +131,17 @@ public:
     /// Takes a channel that either side has dialled.
     void add_line(Greeted greeted);
 
-    /// Never calls the observer. What can be written at once is.
+    /// Does a piece of work for a link, unless that is lost. If it throws, the link is lost.
+    template <typename Step>
+    void attempt(Link& link, const Step& step) {
+        if (!link.is_lost_ && !survive(log_, step)) {
+            link.is_lost_ = has_lost_ = true;
+        }
+    }
+
+    /// These never throw or call the observer. What can be written at once is.
     void send(Link& link, wire::Frame frame);
+    void send(Link& link, wire::Type type, std::uint32_t lease);
 
     /// The plan of a call to all the places at which the peer may be, the likeliest first.
     [[nodiscard]] Call::Plan plan_call(const Link& link) const;
@@ -136,25 +155,35 @@ public:
     Instant tick();
 
 private:
+    friend struct Line;
+
+    Link& link_to(const Identity& identity, const PackedAddress& address);
+    static void begin_link(Link& link, const Identity& identity, const PackedAddress& address);
     void dial(Link& link);
-    /// Those that return a bool say whether the link is still there.
-    bool call_ended(Link& link, Result<Greeted> outcome);
+    void call_ended(Link& link, Result<Greeted> outcome);
+    void attach_line(Link& link, Greeted& greeted);
     void remove_line(Line& line);
 
     void serve(Line& line);
     Status take_frame(Line& line, wire::Frame& frame);
     static Status compare_epochs(Link& link, Parcel& parcel);
-    void line_ended(Line& line, const Status& why);
+    static Status check_answers_are_read(const Link& link);
+    void line_ended(Line& line, Status why);
     void say_bye(Line& line);
     static void call_back(Link& link);
     void flush(Line& line);
     void pump(Link& link);
-    void lose(Link& link, const Status& why);
+    void lose(Link& link, Status why);
 
+    // These are in switchboard_upkeep.cpp.
     Instant tend_lines(Instant now);
     Instant tend_links(Instant now);
-    bool tend_call(Link& link, Instant now, Instant& next);
-    bool listen_for_host(Link& link, Instant now);
+    Instant look_for_life(Link& link, bool probing);
+    Instant tend_call(Link& link, Instant now);
+    void listen_for_host(Link& link, Instant now);
+    void remove_lost_links();
+    /// Returns false if it has to be called again.
+    bool take_down(Link& link);
 
     PackedAddress own_;
     UnixPort port_;
@@ -168,6 +197,8 @@ private:
     Duration peer_timeout_;
 
     Instant probe_at_;
+    /// Whether any of the links is lost.
+    bool has_lost_ = false;
     /// Calls that count against the cap. One that has gone on for long does not hold up others.
     std::size_t young_calls_ = 0;
     std::map<Identity, Link> links_;

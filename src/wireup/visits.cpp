@@ -1,5 +1,7 @@
 #include "wireup/visits.hpp"
 
+#include "wireup/survive.hpp"
+
 #include <system_error>
 
 namespace weft {
@@ -13,28 +15,31 @@ constexpr Duration redial_delay = 50ms;
 } // namespace
 
 void Visits::begin(const Request& request) {
-    Visit& visit = visits_.emplace_back();
+    if (!pairings_.is_attached(request.worker)) {
+        return;
+    }
+    std::list<Visit> made(1);
+    Visit& visit = made.front();
     visit.request = request;
     visit.resolution = std::make_shared<Resolution>();
     const auto resolve = [resolution = visit.resolution, place = request.place] {
         try {
             resolution->places = place.resolve();
         } catch (const std::bad_alloc&) {
-            // It stays unresolved until the visit's deadline.
-            return;
+            // `advance` tells by the places.
         }
         resolution->done = true;
     };
-    if (Place::parse_ip(request.place.host)) {
-        resolve();
-        return;
-    }
     try {
-        start_thread("weft-resolver", resolve).detach();
+        if (Place::parse_ip(request.place.host)) {
+            resolve();
+        } else {
+            start_thread("weft-resolver", resolve).detach();
+        }
     } catch (const std::system_error& error) {
-        visit.resolution->places = system_error("start a thread", error.code().value());
-        visit.resolution->done = true;
+        visit.outcome = system_error("start a thread", error.code().value());
     }
+    visits_.splice(visits_.end(), made);
 }
 
 void Visits::cancel(std::uint32_t worker) {
@@ -44,14 +49,12 @@ void Visits::cancel(std::uint32_t worker) {
 Instant Visits::tick(Instant now) {
     Instant next = never;
     visits_.remove_if([&](Visit& visit) {
+        tend(visit, now, next);
         const Request& request = visit.request;
-        Status status = advance(visit, now, next);
-        if (status.is_again() && now < request.deadline) {
+        const Status& status = visit.outcome;
+        if (status.is_again()) {
             next = std::min(next, request.deadline);
             return false;
-        }
-        if (status.is_again()) {
-            status = timed_out(visit);
         }
         request.mailbox->post(mail::Visited{
             request.report, status.ok()
@@ -63,12 +66,28 @@ Instant Visits::tick(Instant now) {
     return next;
 }
 
+void Visits::tend(Visit& visit, Instant now, Instant& next) {
+    if (visit.outcome.is_again() && !visit.has_thrown) {
+        visit.has_thrown = !survive(log_, [&] {
+            Status status = advance(visit, now, next);
+            const bool is_late = status.is_again() && now >= visit.request.deadline;
+            visit.outcome = is_late ? timed_out(visit) : std::move(status);
+        });
+    }
+    if (visit.has_thrown) {
+        visit.call.reset();
+        visit.outcome = out_of_memory();
+    }
+}
+
 Status Visits::advance(Visit& visit, Instant now, Instant& next) {
     if (!visit.resolution->done) {
         next = std::min(next, now + resolution_look);
         return Status::again();
     }
-    WEFT_TRY(visit.resolution->places.status());
+    if (const Status& resolved = visit.resolution->places.status(); !resolved.ok()) {
+        return resolved.is_again() ? out_of_memory() : resolved;
+    }
     if (visit.meeting == nullptr) {
         WEFT_TRY(call(visit, now, next));
     }

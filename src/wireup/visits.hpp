@@ -26,10 +26,11 @@ public:
     };
 
     Visits(const PackedAddress& own, const EventLoop& loop, const Settings& settings,
-           Switchboard& switchboard, Pairings& pairings)
-        : own_(own), loop_(loop), peer_timeout_(settings.duration("WEFT_PEER_TIMEOUT")),
+           const Log& log, Switchboard& switchboard, Pairings& pairings)
+        : own_(own), loop_(loop), log_(log), peer_timeout_(settings.duration("WEFT_PEER_TIMEOUT")),
           switchboard_(switchboard), pairings_(pairings) {}
 
+    /// If it throws, nothing has begun.
     void begin(const Request& request);
     void cancel(std::uint32_t worker);
 
@@ -40,6 +41,7 @@ private:
     /// Shared with a thread of its own, since the name service may take long and cannot be stopped.
     struct Resolution {
         std::atomic<bool> done{false};
+        /// It stays at again if memory runs out.
         Result<std::vector<Place>> places = Status::again();
     };
 
@@ -51,8 +53,12 @@ private:
         std::string last_refusal;
         PackedAddress server{};
         Pairings::Outcome meeting;
+        /// Kept until the worker can be told.
+        Status outcome = Status::again();
+        bool has_thrown = false;
     };
 
+    void tend(Visit& visit, Instant now, Instant& next);
     /// These return again, and lower `next`, until the visit is over.
     Status advance(Visit& visit, Instant now, Instant& next);
     Status call(Visit& visit, Instant now, Instant& next);
@@ -60,6 +66,7 @@ private:
 
     PackedAddress own_;
     const EventLoop& loop_;
+    const Log& log_;
     Duration peer_timeout_;
     Switchboard& switchboard_;
     Pairings& pairings_;

@@ -61,6 +61,15 @@ Frame frame(Type type, const Plain&... values) {
     return made;
 }
 
+/// What a frame counts for while it waits for the peer to read it: the memory that it takes, if the
+/// peer can call for any number of its type, and else nothing.
+constexpr std::size_t answer_weight(Type type, std::size_t length) {
+    constexpr std::size_t bookkeeping = 128;
+    const bool is_answer =
+        type == Type::ready || type == Type::gone || type == Type::grant || type == Type::denial;
+    return is_answer ? bookkeeping + length : 0;
+}
+
 using Nonce = std::array<std::uint8_t, 16>;
 
 /// Its first two fields stay where they are in every version.
