@@ -150,6 +150,40 @@ WEFT_TEST_WITHIN(each_transport_names_the_descriptor_limit_at_whichever_step_mee
     });
 }
 
+WEFT_TEST(a_new_key_that_waits_for_a_descriptor_says_so_once_and_then_goes_on) {
+    for (const int starved : {0, 1}) {
+        set_subject("rank " + show(starved) + " has none");
+        run_ranks(2, {.settings = {{"CHANNEL_IDLE_TIME", "5ms"}}}, [&](Rank& rank) {
+            const Window window = rank.window(WEFT_MEMORY_HOST, 64, 0);
+            const weft_key key = rank.exchange(window.key);
+            const bool asks = rank.index() == 0;
+            if (asks) {
+                rank.prepare(rank.ep());
+            }
+            rank.barrier();
+            rank.poll_until([] { return unix_sockets(SOCK_STREAM, false).empty(); },
+                            "the channel to close");
+            std::optional<Hoard> hoard;
+            if (rank.index() == starved) {
+                hoard.emplace(0);
+            }
+            rank.barrier();
+            if (asks) {
+                rank.post(CALL(weft_ep_prepare(rank.ep(), &key, 1, nullptr)));
+                rank.poll_until([&] { return !rank.logged(the_limit).empty(); }, "a warning");
+                rank.expect_nothing(100ms);
+            }
+            rank.barrier();
+            CHECK_EQUAL(rank.logged(the_limit).size(), asks || hoard ? 1U : 0U);
+            hoard.reset();
+            if (asks) {
+                rank.expect(WEFT_OP_PREPARE);
+            }
+            rank.barrier();
+        });
+    }
+}
+
 WEFT_TEST_WITHIN(a_start_without_enough_descriptors_names_the_limit_and_leaks_none, 90) {
     constexpr std::size_t enough = 30;
     for (std::size_t spare = 0; spare <= enough; ++spare) {

@@ -13,6 +13,8 @@
 #include "transport/tcp/reader.hpp"
 #include "wireup/address.hpp"
 
+#include <numeric>
+
 using namespace weft;
 using namespace weft::test;
 
@@ -77,7 +79,7 @@ public:
 
     void send(wire::Frame frame) {
         channel_.queue(std::move(frame));
-        CHECK(channel_.flush() == Channel::Flushed::all);
+        tested_.poll_until([&] { return channel_.flush() == Channel::Flushed::all; }, "room");
     }
 
     Result<wire::Frame> next() {
@@ -128,6 +130,14 @@ private:
     Channel channel_;
 };
 
+wire::Frame look_up(weft_key key, std::uint32_t slot, std::uint32_t lanes) {
+    wire::Frame frame = wire::frame(Type::look_up, wire::LookUp{1, key, lanes, 0});
+    for (std::uint32_t lane = 0; lane < lanes; ++lane) {
+        frame.parcel.put(slot);
+    }
+    return frame;
+}
+
 /// Hands an aggregator one of the collectives' messages.
 void tell(Side& tested, const FaultyPeer& peer, std::uint8_t space, std::uint64_t tag,
           std::uint64_t immediate, Bytes payload = {}) {
@@ -157,14 +167,115 @@ WEFT_TEST(a_look_up_names_256_lanes) {
     const FaultyPeer peer(tested, over("shm"));
     Caller caller(tested);
     for (const std::uint32_t lanes : {256U, 257U}) {
-        wire::Frame frame = wire::frame(Type::look_up, wire::LookUp{1, 0, lanes, 0});
-        for (std::uint32_t lane = 0; lane < lanes; ++lane) {
-            frame.parcel.put(peer.tested_slot());
-        }
-        caller.send(std::move(frame));
+        caller.send(look_up(0, peer.tested_slot(), lanes));
         CHECK_EQUAL(caller.next().status().code(), lanes == 256 ? WEFT_OK : WEFT_ERR_PEER_LOST);
     }
     CHECK_EQUAL(tested.logged("malformed look-up").size(), 1U);
+}
+
+WEFT_TEST(a_context_introduces_4096_workers_to_one) {
+    constexpr std::uint32_t at_once = 64;
+    Side tested(over("tcp"));
+    const FaultyPeer bystander(tested, over("tcp"));
+    Caller caller(tested);
+    const auto introduce = [&](std::uint32_t worker) {
+        caller.send(wire::frame(Type::offer, wire::Workers{worker, caller.callee().worker}, 0U));
+    };
+    for (std::uint32_t first = 0; first < 4'096; first += at_once) {
+        for (std::uint32_t worker = first; worker < first + at_once; ++worker) {
+            introduce(worker);
+        }
+        for (std::uint32_t answer = 0; answer < 2 * at_once; ++answer) {
+            CHECK(caller.next().ok());
+        }
+    }
+    introduce(4'096);
+    CHECK_EQUAL(caller.next().status().code(), WEFT_ERR_PEER_LOST);
+    CHECK_EQUAL(tested.logged("limit of 4096 workers").size(), 1U);
+    tested.poll();
+    CHECK(inner_end(bystander).is_ready());
+}
+
+WEFT_TEST(a_peer_leaves_64_mib_of_wire_up_answers_unread) {
+    // In the second they wait for a channel, since the caller never lets its own close.
+    for (const std::string idle_time : {"86400s", "1ms"}) {
+        Setup setup = over("tcp");
+        setup.settings.emplace_back("CHANNEL_IDLE_TIME", idle_time);
+        Side tested(setup);
+        const FaultyPeer bystander(tested, setup);
+        const Window window = tested.window(WEFT_MEMORY_HOST, 8, 0);
+        Caller caller(tested);
+        const auto ask = [&] { caller.send(look_up(window.key, bystander.tested_slot(), 256)); };
+        constexpr std::size_t past_the_limit = 8'192; // Of some 12 KB each.
+        if (idle_time == "1ms") {
+            const Result<wire::Frame> frame = caller.next();
+            CHECK(frame.ok() && frame->type == Type::bye);
+        } else {
+            // What has been read does not count.
+            for (std::size_t read = 0; read <= 64 * mib;) {
+                for (int count = 0; count < 64; ++count) {
+                    ask();
+                }
+                for (int count = 0; count < 64; ++count) {
+                    const Result<wire::Frame> grant = caller.next();
+                    CHECK(grant.ok());
+                    read += grant->parcel.bytes.size();
+                }
+            }
+        }
+        for (std::size_t count = 0; count < past_the_limit; ++count) {
+            CHECK(count != past_the_limit / 2 || tested.logged("unread").empty());
+            ask();
+        }
+        tested.poll_until([&] { return !tested.logged("limit of 64 MiB").empty(); }, "the log");
+        tested.prepare(bystander.from_tested);
+    }
+}
+
+WEFT_TEST(a_context_has_256_look_ups_unanswered_and_the_rest_follow) {
+    Side tested(over("shm"));
+    Caller caller(tested);
+    const std::uint64_t first = caller.be_asked_for_a_key();
+    std::vector<weft_key> keys(300);
+    std::iota(keys.begin(), keys.end(), Caller::key + 1);
+    weft_ep* ep = tested.connect(std::bit_cast<WorkerAddress>(caller.address));
+    CHECK_OK(weft_ep_prepare(ep, keys.data(), keys.size(), nullptr));
+    const auto expect = [&](Type type) {
+        const Result<wire::Frame> frame = caller.next();
+        CHECK(frame.ok() && frame->type == type);
+    };
+    for (int count = 1; count < 256; ++count) {
+        expect(Type::look_up);
+    }
+    wire::Frame denial = wire::frame(Type::denial, first, WEFT_ERR_INVALID_KEY);
+    denial.parcel.put_text("no");
+    caller.send(std::move(denial));
+    expect(Type::look_up);
+    caller.send(look_up(0, 0, 0));
+    expect(Type::denial);
+}
+
+WEFT_TEST(a_deregistration_waits_for_the_access_of_a_neighbour_that_has_been_dropped) {
+    Side tested(over("shm"));
+    const Window window = tested.window(WEFT_MEMORY_HOST, 8, 0);
+    Caller caller(tested);
+    const Result<UnixPort> sign_of_life = UnixPort::open(identity_of(caller.address.secret));
+    caller.send(look_up(window.key, 0, 0));
+    const Result<wire::Frame> grant = caller.next();
+    CHECK(sign_of_life.ok() && grant.ok() && grant->parcel.descriptors.size() == 1);
+    const Result<Mapping> page = Mapping::map(grant->parcel.descriptors[0], 0,
+                                              wire::lease_page_bytes, Mapping::Use::internal);
+    CHECK(page.ok());
+    Gate gate(*reinterpret_cast<GateWords*>(page->data()), window.key);
+    CHECK(gate.enter());
+
+    caller.send(wire::frame(Type::hello));
+    tested.poll_until([&] { return !gate.is_open(); }, "the gate to close");
+    const auto to_queue = sized(weft_op_params{.cq = tested.cq()});
+    CHECK_OK(weft_region_deregister(window.take_region(), &to_queue));
+    tested.expect_nothing(50ms);
+    gate.leave();
+    tested.expect(WEFT_OP_DEREGISTER);
 }
 
 WEFT_TEST(a_tcp_message_has_56_bytes_of_header_and_32_kib_of_payload) {
