@@ -126,19 +126,19 @@ void Worker::note_breakdown() noexcept {
     if (sharing_ == nullptr) {
         is_plain_ = false;
     }
+    // At once, since the program may be waiting for a kernel, or for something else altogether.
     wake();
+    detach();
     try {
-        // At once, since the program may be waiting for a kernel, or for something else altogether.
         context_.spare_memory().insist([this] {
             const Status why = Status::error(WEFT_ERR_BROKEN, Breakdown(breakdown_).what());
             if (proxy != nullptr) {
                 proxy->abandon(why);
             }
-            detach();
             engine_.log.write(WEFT_LOG_ERROR, why.message());
         });
     } catch (...) {
-        return; // `close` tries again.
+        return; // The channels end when it is closed.
     }
 }
 
@@ -179,12 +179,10 @@ void Worker::close() {
         // Sends what is owed, such as the answer to a put that the user has seen land.
         attempt([this] { poll(); });
     }
-    try {
-        context_.spare_memory().insist([this] { detach(); });
-    } catch (...) {
-        break_down(); // It stays, but is of no more use.
-    }
+    detach();
     settle();
+    // Unread mail may hold endpoints, which have to go before their ifaces.
+    or_break_down([this] { context_.spare_memory().insist([this] { mailbox_->take(); }); });
     closed_ = true;
     if (engine_.settings["WEFT_STATS"].number != 0) {
         attempt([this] { write_standard_error(engine_.counters.format(engine_.worker_index)); });
@@ -202,7 +200,6 @@ Worker::~Worker() {
         delete endpoint;
     }
     // From the outside in: whatever goes first may still point to what goes later.
-    mailbox_->take();
     connections_.peers().clear();
     engine_.ifaces.clear();
     engine_.copier.reset();
@@ -241,8 +238,10 @@ void Worker::settle() {
         std::this_thread::sleep_for(20us);
     }
     if (is_sound()) {
-        engine_.log.write(WEFT_LOG_ERROR,
-                          "a worker closes while a device still has its operations");
+        or_break_down([this] {
+            engine_.log.write(WEFT_LOG_ERROR,
+                              "a worker closes while a device still has its operations");
+        });
     }
 }
 
