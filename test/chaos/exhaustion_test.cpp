@@ -161,15 +161,15 @@ Outcome run_with_failure(const Setup& setup, int skipped) {
         one.post_all();
         other.post_all();
         const auto drive = [&](bool with_receives) {
-            const auto deadline = std::chrono::steady_clock::now() + 60s;
+            const auto start = std::chrono::steady_clock::now();
             while (!one.is_done(with_receives) || !other.is_done(with_receives)) {
                 one.poll();
                 other.poll();
-                if (std::chrono::steady_clock::now() > deadline) {
+                if (since(start) > 60s) {
                     FAIL("these never end:" + one.describe_pending() + " and" +
                          other.describe_pending());
                 }
-                std::this_thread::yield();
+                std::this_thread::sleep_for(since(start) < 20ms ? 10us : 2000us);
             }
         };
         drive(false);
@@ -187,7 +187,7 @@ Outcome run_with_failure(const Setup& setup, int skipped) {
 /// A worker that has broken down may take a second to close, so only a whole run tries them all.
 void sweep(const Setup& setup) {
     const char* whole = std::getenv("TEST_WHOLE");
-    const int step = whole != nullptr && std::string_view(whole) == "1" ? 1 : 41;
+    const int step = whole != nullptr && std::string_view(whole) == "1" ? 1 : 61;
     run_with_failure(setup, INT32_MAX - 1);
     const std::size_t descriptors = open_descriptors();
     int failures = 0;

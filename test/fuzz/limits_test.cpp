@@ -350,13 +350,15 @@ WEFT_TEST(a_settings_file_and_a_calibration_have_1_mib) {
 }
 
 WEFT_TEST(a_status_that_does_not_exist_is_a_protocol_error) {
-    for (const std::int32_t code : {WEFT_ERR_MISMATCH - 1, INT32_MIN, 1}) {
+    for (const std::int32_t code : {WEFT_ERR_BROKEN - 1, INT32_MIN, 1}) {
         CHECK_EQUAL(status_from_peer(code, {}).code(), WEFT_ERR_PROTOCOL);
     }
     for (std::int32_t code = WEFT_AGAIN - 1;
          std::string_view(weft_status_string(static_cast<weft_status>(code))) != "unknown status";
          --code) {
-        CHECK_EQUAL(status_from_peer(code, {}).code(), code);
+        // That one would speak of the receiver's own worker.
+        CHECK_EQUAL(status_from_peer(code, {}).code(),
+                    code == WEFT_ERR_BROKEN ? WEFT_ERR_PROTOCOL : code);
     }
 }
 
