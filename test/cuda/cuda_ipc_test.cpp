@@ -14,6 +14,12 @@ constexpr std::array exportable_kinds = {WEFT_MEMORY_CUDA, WEFT_MEMORY_CUDA_VMM,
 
 constexpr PeerInfo neighbour{.context = {7}, .neighbour = true};
 
+std::unique_ptr<RemoteMemory> import_from(const Path& path, Parcel& parcel) {
+    RemoteRange range;
+    CHECK(parcel.take(range));
+    return VALUE_OF(path.domain->import_memory(path.peer, range, parcel));
+}
+
 /// One process's end of a connection.
 struct Side {
     explicit Side(const Link& to_peer, const Rig::Overrides& overrides = {})
@@ -30,12 +36,9 @@ struct Side {
         offer({buffer.data(), buffer.size(), info_of(buffer)});
     }
 
-    [[nodiscard]] std::unique_ptr<RemoteMemory> take() const { return take(link.receive()); }
-
-    [[nodiscard]] std::unique_ptr<RemoteMemory> take(Parcel parcel) const {
-        RemoteRange range;
-        CHECK(parcel.take(range));
-        return VALUE_OF(path.domain->import_memory(path.peer, range, parcel));
+    [[nodiscard]] std::unique_ptr<RemoteMemory> take() const {
+        Parcel parcel = link.receive();
+        return import_from(path, parcel);
     }
 
     void lend(const GpuBuffer& buffer, std::size_t offset, std::size_t length) const {
@@ -350,17 +353,18 @@ WEFT_TEST(ipc_mappings_come_and_go_while_the_heap_is_exhausted) {
         link.meet();
     };
     run_pair(owner, [](const Link& link) {
-        const Side side(link);
+        Side side(link);
         GpuBuffer local(WEFT_MEMORY_CUDA, mib);
-        const Parcel offer = link.receive();
+        Parcel offer = link.receive();
         const std::size_t free_before = gpu_free_bytes();
-        std::unique_ptr<RemoteMemory> remote;
-        const auto import = [&] {
+        const auto import_afresh = [&] {
+            const Path path(side.rig, "cuda_ipc", neighbour);
             Parcel parcel;
             parcel.bytes = offer.bytes;
-            remote = side.take(std::move(parcel));
+            import_from(path, parcel);
         };
-        CHECK(starve_at_each_step(import) > 0);
+        CHECK(starve_at_each_step(import_afresh) > 0);
+        auto remote = import_from(side.path, offer);
         side.check_get(local, *remote, 1);
         CHECK_EQUAL(gpu_free_bytes(), free_before - mib);
         CHECK(survives_famine([&] { remote.reset(); }));
