@@ -140,11 +140,7 @@ void Proxy::abandon(const Status& why) {
 
 void Proxy::run(const std::string& bus_id) {
     if (!bus_id.empty()) {
-        try {
-            worker_.context().topology().bind_thread_near(bus_id);
-        } catch (const std::bad_alloc&) {
-            // It works on any core.
-        }
+        worker_.context().topology().bind_thread_near(bus_id);
     }
     const Engine& engine = worker_.engine();
     const Duration yield_after = engine.settings.duration("WEFT_SPIN_TIME");
