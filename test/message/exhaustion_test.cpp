@@ -102,7 +102,7 @@ WEFT_TEST(without_memory_a_half_made_group_holds_no_queue_and_calls_nobody) {
     const std::string place = "127.0.0.1:" + show(weft_listener_port(listener));
     const WorkerAddress own = pair.side.address();
 
-    for (std::size_t granted = 0;; ++granted) {
+    const auto can_make_group = [&](std::size_t granted) {
         auto params =
             sized(weft_group_params{.aggregators = place.c_str(), .secret = listening.secret});
         CHECK_OK(weft_cq_create(pair.side.worker, nullptr, &params.cq));
@@ -111,13 +111,21 @@ WEFT_TEST(without_memory_a_half_made_group_holds_no_queue_and_calls_nobody) {
             starved(CALL(weft_group_create(pair.side.worker, &own, 1, sizeof own, &params, &group)),
                     granted);
         if (status == WEFT_OK) {
-            CHECK(granted > 0);
             CHECK_OK(weft_barrier(group, nullptr));
             pair.side.expect(WEFT_OP_BARRIER, params.cq);
-            return;
+            return true;
         }
         CHECK_EQUAL(status, WEFT_ERR_NO_MEMORY);
         CHECK_OK(weft_cq_destroy(params.cq));
+        return false;
+    };
+    // Twice, since what the first failures leave made lets later tries skip some allocations.
+    for (int sweep = 0; sweep < 2; ++sweep) {
+        std::size_t granted = 0;
+        while (!can_make_group(granted)) {
+            ++granted;
+        }
+        CHECK(granted > 0);
     }
 }
 
