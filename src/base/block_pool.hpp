@@ -38,13 +38,16 @@ public:
     }
 
     /// Leaves the block empty, as it may be already.
-    void give_back(Block& block) {
+    void give_back(Block& block) noexcept {
         if (block.capacity == 0) {
             return;
         }
         if (Block taken = std::exchange(block, {}); taken.capacity <= most_kept - kept_) {
-            kept_ += taken.capacity;
-            list_for(taken.capacity).push_back(std::move(taken));
+            try {
+                kept_ += list_for(taken.capacity).emplace_back(std::move(taken)).capacity;
+            } catch (const std::bad_alloc&) {
+                return; // It is freed instead.
+            }
         }
     }
 

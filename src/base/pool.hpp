@@ -34,8 +34,10 @@ public:
 private:
     template <typename... Arguments>
     [[gnu::noinline]] void grow(Arguments&... arguments) {
+        if (free_.capacity() <= all_.size()) {
+            free_.reserve(2 * all_.size() + 1); // So that giving back cannot fail.
+        }
         all_.push_back(std::make_unique<Item>(arguments...));
-        free_.reserve(all_.capacity()); // So that giving back cannot fail.
         free_.push_back(all_.back().get());
     }
 

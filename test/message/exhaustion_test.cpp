@@ -1,4 +1,5 @@
 // Without memory, a destructor does not abort, and a call that fails leaves nothing behind.
+#include "base/block_pool.hpp"
 #include "collective/workshop.hpp"
 #include "message/pair.hpp"
 #include "message/starvation.hpp"
@@ -13,6 +14,25 @@ void check_withdraws_without_memory(std::optional<Owner>& owner, Engine& engine,
     CHECK(engine.regions.find(key).ok());
     starved([&] { owner.reset(); });
     CHECK(!engine.regions.find(key).ok());
+}
+
+WEFT_TEST(without_memory_a_pool_keeps_its_count) {
+    for (std::size_t granted = 0; granted < 3; ++granted) {
+        Pool<int> pool;
+        try {
+            starved([&] { pool.take(); }, granted);
+            FAIL("a first object takes three allocations");
+        } catch (const std::bad_alloc&) {
+            CHECK_EQUAL(pool.in_use(), 0U);
+        }
+    }
+}
+
+WEFT_TEST(without_memory_a_block_can_be_given_back) {
+    BlockPool pool;
+    BlockPool::Block block = pool.take(100);
+    starved([&] { pool.give_back(block); });
+    CHECK(block.bytes == nullptr);
 }
 
 WEFT_TEST(without_memory_a_lender_goes) {
