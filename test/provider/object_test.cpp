@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <rdma/fi_collective.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -373,6 +374,26 @@ WEFT_TEST(with_automatic_progress_a_target_need_not_poll) {
             CHECK_EQUAL(earlier, 5 + round);
         }
     }
+}
+
+// A worker that has broken down does no more than the parent's does in a child.
+WEFT_TEST(reads_and_waits_tell_of_a_worker_that_can_do_no_more) {
+    Pair pair({.counted = FI_RECV});
+    Data in(1);
+    POST(receive_tagged(pair.one, in, 7, 0));
+    const pid_t child = fork();
+    if (child == 0) {
+        fi_cq_tagged_entry entry{};
+        const bool told = fi_cq_read(pair.one.cq, &entry, 1) == -FI_EOPBADSTATE &&
+                          fi_cq_sread(pair.one.cq, &entry, 1, nullptr, -1) == -FI_EOPBADSTATE &&
+                          fi_cntr_wait(pair.one.counter, 1, -1) == -FI_EOPBADSTATE;
+        _exit(told ? 0 : 1);
+    }
+    int status = -1;
+    CHECK_EQUAL(waitpid(child, &status, 0), child);
+    CHECK_EQUAL(status, 0);
+    POST(fi_tinject(pair.two.ep, "x", 1, 0, 7));
+    CHECK_EQUAL(pair.one.next().tag, 7U);
 }
 
 WEFT_TEST(a_killed_peer_fails_all_that_waits_for_it) {

@@ -98,6 +98,15 @@ void Endpoint::take_other(const weft_completion& entry) {
     }
 }
 
+void Endpoint::take_fault(weft_status status) {
+    const int result = domain().result_of(status);
+    for (Waitable* bound : bindings()) {
+        if (bound != nullptr) {
+            bound->fault = result;
+        }
+    }
+}
+
 bool Endpoint::take(std::array<weft_completion, batch>& entries, int count) {
     // Bounded, since peers can keep notifications coming. It is more than Weft's queue holds.
     constexpr int most_rounds = 256;
@@ -115,6 +124,9 @@ bool Endpoint::take(std::array<weft_completion, batch>& entries, int count) {
             break;
         }
         count = weft_cq_poll(queue_, entries.data(), batch, sizeof entries[0]);
+    }
+    if (count == WEFT_ERR_BROKEN || count == WEFT_ERR_FORKED) [[unlikely]] {
+        take_fault(static_cast<weft_status>(count));
     }
     if (requests.is_held_up()) [[unlikely]] {
         requests.flush();

@@ -185,6 +185,7 @@ private:
     void take_receive(const weft_completion& entry);
     void take_unusual_receive(const weft_completion& entry, fi_cq_tagged_entry& report);
     void take_other(const weft_completion& entry);
+    void take_fault(weft_status status);
     void make_room();
     Link* make_link(fi_addr_t address);
     bool connect(Link& link);

@@ -88,7 +88,7 @@ void CompletionQueue::add_failure(const fi_cq_tagged_entry& entry, int error, we
                                                             fi_addr_t* sources) {
     const std::size_t ready = (failures_.empty() ? tail_ : failures_.front().position) - head_;
     if (ready == 0) {
-        return failures_.empty() ? -FI_EAGAIN : -FI_EAVAIL;
+        return !failures_.empty() ? -FI_EAVAIL : fault != 0 ? fault : -FI_EAGAIN;
     }
     const std::size_t count = std::min(ready, capacity);
     for (std::size_t index = 0; index < count; ++index) {
@@ -161,8 +161,9 @@ ssize_t CompletionQueue::wait_from(void* entries, std::size_t capacity, fi_addr_
         return -FI_ENOSYS;
     }
     const std::uint64_t heard = signals_heard_;
-    turns().wait(endpoints(), deadline_after(timeout_ms),
-                 [&] { return tail_ != head_ || !failures_.empty() || signals_ != heard; });
+    turns().wait(endpoints(), deadline_after(timeout_ms), [&] {
+        return tail_ != head_ || !failures_.empty() || signals_ != heard || fault != 0;
+    });
     const ssize_t result = take(entries, capacity, sources);
     if (result == -FI_EAGAIN) {
         signals_heard_ = signals_;
@@ -259,15 +260,16 @@ int Counter::wait(std::uint64_t threshold, int timeout_ms) {
     }
     // A failure that the program has not read counts too: its operation will never add a success.
     const std::uint64_t known_failures = seen_.second;
-    if (!turns().wait(endpoints(), deadline_after(timeout_ms),
-                      [&] { return successes >= threshold || failures != known_failures; })) {
+    if (!turns().wait(endpoints(), deadline_after(timeout_ms), [&] {
+            return successes >= threshold || failures != known_failures || fault != 0;
+        })) {
         return -FI_ETIMEDOUT;
     }
     if (successes >= threshold) {
         return 0;
     }
     seen_.second = failures;
-    return -FI_EAVAIL;
+    return failures != known_failures ? -FI_EAVAIL : fault;
 }
 
 int Counter::try_wait() {

@@ -36,6 +36,7 @@ void Waitable::attach(Endpoint& endpoint) {
 }
 
 void Waitable::detach(Endpoint& endpoint) {
+    fault = 0; // If it was another endpoint's, the next poll finds it again.
     if (std::erase(endpoints_, &endpoint) > 0 && watch_ != nullptr) {
         epoll_ctl(watch_->set.fd(), EPOLL_CTL_DEL, endpoint.descriptor(), nullptr);
     }

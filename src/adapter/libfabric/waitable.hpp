@@ -18,6 +18,10 @@ public:
     /// FI_GETWAIT and FI_GETWAITOBJ.
     int control(int command, void* argument);
 
+    /// The negative error of a bound endpoint whose worker can do no more, or zero. Its operations
+    /// keep their buffers until it is closed, so they get no entries.
+    int fault = 0;
+
 protected:
     [[nodiscard]] bool can_wait() const { return wait_ != FI_WAIT_NONE; }
     [[nodiscard]] const std::vector<Endpoint*>& endpoints() const { return endpoints_; }
