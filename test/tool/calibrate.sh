@@ -58,16 +58,16 @@ END
 }
 
 every_range_of_a_path_is_shown() {
-    local size transport
-    export WEFT_CALIBRATION=turns WEFT_TRANSPORTS=shm,tcp
+    local size protocol question=(--explain put --mem shared --polled --json)
+    export WEFT_CALIBRATION=turns WEFT_TRANSPORTS=shm
     exits_with 0 info --calibrate --time 1ms
     let_paths_take_turns turns
-    exits_with 0 info --explain put --json
+    exits_with 0 info "${question[@]}"
     equal "$(over_rows "[len(row['wins']) for row in rows if row['wins']]" <<<"$stdout")" "[2, 2]"
-    over_rows "*(f\"{end} {row['transport']}\" for row in rows for one in row['wins']
+    over_rows "*(f\"{end} {row['protocol']}\" for row in rows for one in row['wins']
         for end in one.values() if end), sep='\n'" <<<"$stdout" >ends
-    while read -r size transport; do
-        equal "$(info --explain put --size "$size" --json | over_rows "rows[0]['transport']")" "$transport"
+    while read -r size protocol; do
+        equal "$(info "${question[@]}" --size "$size" | over_rows "rows[0]['protocol']")" "$protocol"
     done <ends
 }
 

@@ -220,7 +220,8 @@ errors_exit_with_1_and_are_told_once() {
     WEFT_STRICT=perhaps exits_with 1 info --explain put
     equal "$(grep -c WEFT_STRICT <<<"$stderr")" 1
     exits_with 1 on absent --topology
-    contains "$stderr" "absent.xml: No such file"
+    contains "$stderr" absent.xml
+    contains "$stderr" "No such file"
     exits_with 1 info --topology --xml no/such/folder.xml
     contains "$stderr" "cannot write no/such/folder.xml"
     WEFT_STRIKT=y exits_with 0 info --explain put

@@ -322,7 +322,8 @@ WEFT_TEST(a_saved_calibration_reaches_a_later_context) {
     std::string folder = std::filesystem::temp_directory_path() / "weft-wrapper-XXXXXX";
     CHECK(mkdtemp(folder.data()) != nullptr);
     const std::string file = folder + "/times";
-    const std::vector<weft_setting> settings{{"CALIBRATION", file.c_str()}, {"TRANSPORTS", "shm"}};
+    const std::vector<weft_setting> settings{
+        {"CALIBRATION", file.c_str()}, {"TRANSPORTS", "shm"}, {"LOG", "error"}};
     tool::PeerProcess peer("peer", [](tool::Channel& channel) {
         const Context context;
         const Worker worker(context);
