@@ -25,6 +25,7 @@ fuzz_verbs_sources = %D%/verbs.cpp %D%/verbs_double.cpp %D%/verbs_double.hpp
 
 if HAVE_CUDA
 fuzz_sources += $(fuzz_cuda_sources)
+fuzz_driver = test/cuda/double/libcuda.la
 endif
 if HAVE_OFI
 fuzz_sources += $(fuzz_ofi_sources)
@@ -35,16 +36,10 @@ endif
 
 if HAVE_ASAN
 check_DATA += $(asan)/weft-fuzz
-if HAVE_CUDA
-$(asan)/weft-fuzz: | test/cuda/double/libcuda.la
-endif
-if HAVE_VERBS
-# The verbs module is a part of the program, beside the double of its library.
-$(asan)/weft-fuzz: $(call asan_objects,$(asan_verbs_sources))
-endif
-# The ofi module looks for libfabric's functions in the program, which so has to export them.
-$(asan)/weft-fuzz: $(call asan_objects,$(fuzz_sources)) test/libsupport.la test/libgpu.la \
-		| $(asan)/libweft-checked.so $(asan_plugins)
+# The verbs module is a part of the program, beside the double of its library. The ofi module looks
+# for libfabric's functions in the program, which so has to export them.
+$(asan)/weft-fuzz: $(call asan_objects,$(fuzz_sources) $(asan_verbs_sources)) test/libsupport.la \
+		test/libgpu.la | $(asan)/libweft-checked.so $(asan_plugins) $(fuzz_driver)
 	$(AM_V_CXXLD)$(asan_link) -fsanitize=fuzzer -rdynamic test/.libs/libsupport.a \
 		test/.libs/libgpu.a $(asan_library) $(VERBS_LIBS) $(LIBS)
 endif
