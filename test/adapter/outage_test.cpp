@@ -15,7 +15,8 @@ constexpr std::size_t longest = 600 * kib;
 class Trio {
 public:
     explicit Trio(unsigned seed) : random_(seed) {
-        const Settings settings = {{"RAILS_FAIL_EVERY", show(2 + below(12))},
+        const Settings settings = {{"LOG", "info"},
+                                   {"RAILS_FAIL_EVERY", show(2 + below(12))},
                                    {"RNDV_PROTOCOL", below(2) == 0 ? "read" : "write"}};
         for (const char* transports : {"shm,rails", "shm,rails", "shm"}) {
             Member& member = members_.emplace_back(on_rails(settings, transports));
