@@ -174,7 +174,11 @@ Result<std::unique_ptr<Endpoint>> VerbsIface::accept_peer(const PeerInfo& /*peer
         made_queues_ = std::move(*queues);
     }
     lock.unlock();
-    auto link = std::make_unique<Link>(port_, attendant_, *made_queues_, agenda_);
+    std::unique_ptr<Link> link(new (std::nothrow) Link(port_, attendant_, *made_queues_, agenda_));
+    if (link == nullptr) {
+        return Status::error(WEFT_ERR_NO_MEMORY, "there is no memory for a peer's send queues on ",
+                             port_.name);
+    }
     const Result<Offer> own = link->open(alarm_);
     WEFT_TRY(own.status());
     offer.put(*own);

@@ -47,6 +47,8 @@ Result<Offer> Link::open(Alarm& alarm) {
     message_qp_ = std::move(*for_messages);
     outbound_qp_ = std::move(*outbound);
     inbound_qp_ = std::move(*inbound);
+    messages.open(message_qp());
+    transfers.open(outbound_qp());
 
     if (getrandom(&contact.nonce, sizeof contact.nonce, 0) != sizeof contact.nonce) {
         return port.error("draw a nonce", errno);

@@ -22,7 +22,7 @@ Status Messages::send(const Message& message) {
     if (!link_.is_up() || peer_has_left) [[unlikely]] {
         return {}; // Nobody would hear it, and the worker is about to learn that.
     }
-    if (!has_credit() || !has_room(1 + reserved) || !add_frame(Frame::Kind::message, message))
+    if (!has_credit() || !ring_.has_room(1 + reserved) || !add_frame(Frame::Kind::message, message))
         [[unlikely]] {
         push();
         return Status::again();
@@ -35,13 +35,6 @@ Status Messages::send(const Message& message) {
         push();
     }
     return {};
-}
-
-bool Messages::has_room(std::uint32_t count) {
-    if (!ring_.is_open()) [[unlikely]] {
-        ring_.open(link_.message_qp());
-    }
-    return ring_.has_room(count);
 }
 
 bool Messages::add_frame(Frame::Kind kind, const Message& message) {
@@ -93,7 +86,7 @@ void Messages::push() {
 }
 
 void Messages::test_path() {
-    if (has_room(1 + reserved)) {
+    if (ring_.has_room(1 + reserved)) {
         // An empty write needs no key, and takes no receive buffer.
         ibv_send_wr& request = ring_.add().request;
         request.opcode = IBV_WR_RDMA_WRITE;
@@ -194,7 +187,7 @@ unsigned Messages::tend() {
         ++count;
     }
     queues_.replenish(); // Before the credit for them leaves.
-    if (owes_credit() && link_.is_up() && has_room(reserved) &&
+    if (owes_credit() && link_.is_up() && ring_.has_room(reserved) &&
         add_frame(Frame::Kind::credit, {})) {
         push();
     }
@@ -203,7 +196,6 @@ unsigned Messages::tend() {
 
 void Messages::say_farewell() {
     // It may go over the budget, for which the completion queue has room.
-    has_room(1);
     if (ring_.size() < depth && queues_.room > -Queues::send_budget / 2) {
         add_frame(Frame::Kind::farewell, {});
     }

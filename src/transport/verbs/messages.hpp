@@ -17,6 +17,8 @@ public:
 
     Messages(Link& link, Queues& queues) : link_(link), queues_(queues), ring_(queues) {}
 
+    void open(ibv_qp* qp) { ring_.open(qp); }
+
     Status send(const Message& message);
     /// Posts what has been gathered.
     void push();
@@ -57,7 +59,6 @@ private:
         Buffer* buffer;
     };
 
-    bool has_room(std::uint32_t count);
     bool add_frame(Frame::Kind kind, const Message& message);
     bool read_frame(const Buffer& buffer);
     bool deliver(Buffer& buffer);

@@ -23,10 +23,9 @@ public:
     explicit SendRing(Queues& queues) : queues_(queues) {}
     ~SendRing() { queues_.room += static_cast<std::int32_t>(size()); }
 
-    /// Until then it takes no memory, and has no room.
+    /// Until then it has no room.
     void open(ibv_qp* qp) {
         qp_ = qp;
-        slots_ = std::make_unique<Slot[]>(Depth);
         for (std::uint32_t index = 0; index < Depth; ++index) {
             ibv_send_wr& request = slots_[index].request;
             request.next = &at(index + 1).request;
@@ -36,7 +35,6 @@ public:
         begin_epoch(0);
         resume();
     }
-    [[nodiscard]] bool is_open() const { return slots_ != nullptr; }
 
     [[nodiscard]] bool has_room(std::uint32_t count) const {
         return size() + count <= limit_ && queues_.room >= static_cast<std::int32_t>(count);
@@ -104,9 +102,7 @@ public:
     void suspend() {
         limit_ = lone_limit_ = 0;
         posted_ = tail_;
-        if (is_open()) {
-            begin_epoch(++epoch_);
-        }
+        begin_epoch(++epoch_);
     }
     void resume() { limit_ = Depth; }
 
@@ -124,7 +120,6 @@ private:
 
     Queues& queues_;
     ibv_qp* qp_ = nullptr;
-    std::unique_ptr<Slot[]> slots_;
     std::uint32_t head_ = 0;
     std::uint32_t posted_ = 0;
     std::uint32_t tail_ = 0;
@@ -133,6 +128,8 @@ private:
     std::uint32_t run_ = 0;
     std::uint32_t epoch_ = 0;
     std::uint64_t id_base_ = 0;
+    /// Not made on first use: posting and closing have no way back from a failed allocation.
+    std::array<Slot, Depth> slots_{};
 };
 
 } // namespace weft::verbs

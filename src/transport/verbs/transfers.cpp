@@ -77,9 +77,6 @@ Status Transfers::check_room(std::uint32_t count) {
         return {};
     }
     WEFT_TRY(link_.failure());
-    if (!ring_.is_open()) {
-        ring_.open(link_.outbound_qp());
-    }
     push();
     return ring_.has_room(count) ? Status() : Status::again();
 }

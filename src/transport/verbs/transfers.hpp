@@ -24,6 +24,8 @@ public:
 
     Transfers(Link& link, Queues& queues) : link_(link), queues_(queues), ring_(queues) {}
 
+    void open(ibv_qp* qp) { ring_.open(qp); }
+
     Status start(Direction direction, const Transfer& transfer, Completion& completion);
     /// Whether short puts with this key may be posted now. A request with another key ends that.
     bool allow_short_puts(std::uint32_t rkey);
