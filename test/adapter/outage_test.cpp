@@ -4,6 +4,7 @@
 
 #include <optional>
 #include <random>
+#include <span>
 #include <thread>
 
 namespace weft::test {
