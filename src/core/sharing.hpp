@@ -1,8 +1,8 @@
 // How threads share a thread-safe worker: they take turns at its lock, and one at a time drives it.
 //
 //   leader       the first thread that waits. It polls, spins, and sleeps on the worker's sources.
-//   followers    the other threads that wait. They sleep until theirs has come, or they are to
-//   lead. background   the progress thread, if there is one. It drives while there is no leader.
+//   followers    the other threads that wait. They sleep until theirs has come, or they lead.
+//   background   the progress thread, if there is one. It drives while there is no leader.
 //   descriptor   the user's epoll, between an arm and its next ring.
 //
 // Any call may add entries, and may undo the arming of the sources. So whoever lets go of the lock

@@ -314,8 +314,8 @@ bool Actor::is_excused(const Operation& operation, weft_status status) const {
 }
 
 bool Actor::is_troubled(const Life& peer) const {
-    // One peer's end may close libfabric's endpoint for all, or leave a verbs port that has never
-    // been answered unused for a while; see docs/transports.md.
+    // One peer's end may close libfabric's endpoint for all, and silent peers shorten the probes of
+    // a verbs port that has never been answered; see docs/transports.md.
     const bool losses_spread = runs_over("ofi") || runs_over("verbs");
     return board.has_ended(peer) || board.seats.at(rank).hurt || board.seats.at(peer.rank).hurt ||
            (losses_spread && board.has_seen_harm());
