@@ -183,6 +183,7 @@ void Worker::close() {
     settle();
     // Unread mail may hold endpoints, which have to go before their ifaces.
     or_break_down([this] { context_.spare_memory().insist([this] { mailbox_->take(); }); });
+    engine_.service.forget_listeners(engine_.worker_index);
     closed_ = true;
     if (engine_.settings["WEFT_STATS"].number != 0) {
         attempt([this] { write_standard_error(engine_.counters.format(engine_.worker_index)); });
@@ -237,11 +238,10 @@ void Worker::settle() {
         }
         std::this_thread::sleep_for(20us);
     }
-    if (is_sound()) {
-        or_break_down([this] {
-            engine_.log.write(WEFT_LOG_ERROR,
-                              "a worker closes while a device still has its operations");
-        });
+    try {
+        engine_.log.write(WEFT_LOG_ERROR, "a worker closes with operations that have not ended");
+    } catch (...) {
+        note_breakdown();
     }
 }
 

@@ -71,15 +71,20 @@ void Service::attach(WorkerPort port) {
 
 void Service::detach(std::uint32_t worker) {
     commands_.post_and_wait([&] {
-        listeners_.remove_if([&](const Listener& listener) {
-            const bool ends = listener.invitation.address.worker == worker;
-            if (ends) {
+        for (const Listener& listener : listeners_) {
+            if (listener.invitation.address.worker == worker) {
                 reception_.close(listener.invitation);
             }
-            return ends;
-        });
+        }
         visits_.cancel(worker);
         pairings_.detach(worker);
+    });
+}
+
+void Service::forget_listeners(std::uint32_t worker) {
+    commands_.post_and_wait([&] {
+        listeners_.remove_if(
+            [&](const Listener& listener) { return listener.invitation.address.worker == worker; });
     });
 }
 

@@ -41,6 +41,8 @@ public:
     /// Letting go cannot fail.
     void attach(WorkerPort port);
     void detach(std::uint32_t worker);
+    /// Ends the handles of a detached worker's listeners. It cannot fail either.
+    void forget_listeners(std::uint32_t worker);
 
     void connect(std::uint32_t worker, const PackedAddress& peer);
     /// Parts from a connected peer that the worker has found to be broken. These two do nothing if

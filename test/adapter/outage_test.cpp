@@ -49,7 +49,7 @@ public:
              ++index) {
             Side& side = members_[(first + index) % members_.size()].side;
             CHECK_OK(weft_worker_destroy(std::exchange(side.worker, nullptr)));
-            CHECK_EQUAL(side.logged("still has its operations").size(), 0U);
+            CHECK_EQUAL(side.logged("operations that have not ended").size(), 0U);
             work(0);
         }
     }

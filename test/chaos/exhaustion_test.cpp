@@ -285,6 +285,9 @@ WEFT_TEST(exhaustion_or_any_exception_on_the_progress_thread_ends_the_waits_of_a
         throw std::runtime_error("from a handler");
     };
     CHECK_OK(weft_am_set_handler(side.worker, 0, handler, nullptr, nullptr));
+    const auto listening = sized(weft_listener_params{.secret = "a secret for this test alone"});
+    weft_listener* listener = nullptr;
+    CHECK_OK(weft_listener_create(side.worker, "127.0.0.1:0", &listening, &listener));
     const auto wait_for_the_end = [&] {
         weft_completion entry{};
         CHECK_ERROR(weft_cq_wait(side.cq(), &entry, 1, sizeof entry, 20'000), WEFT_ERR_BROKEN,
@@ -302,6 +305,7 @@ WEFT_TEST(exhaustion_or_any_exception_on_the_progress_thread_ends_the_waits_of_a
     first.join();
     second.join();
     CHECK_EQUAL(side.logged("broken down").size(), 1U);
+    CHECK_OK(weft_listener_destroy(listener)); // Its handle has outlived the breakdown.
 }
 
 } // namespace
