@@ -67,6 +67,8 @@ private:
     bool is_lost_ = false;
     /// No failure if it was lost to an exception, when there may have been no memory for one.
     Status loss_;
+    /// Until then its loss waits for the peer's copies.
+    Instant copies_end_by_ = never;
 
     std::list<wire::Frame> outbox_;
     /// The `wire::answer_weight` of those.

@@ -15,6 +15,8 @@ using State = Line::State;
 /// How often neighbours without a channel are probed: well within the 2 s in which a death is
 /// reported.
 constexpr Duration probe_interval = 500ms;
+/// A dropped neighbour cannot say that its copies have ended, and may not know that it is dropped.
+constexpr Duration patience_for_copies = 10s;
 
 } // namespace
 
@@ -167,7 +169,12 @@ bool Switchboard::take_down(Link& link) {
     lines_.remove_if([&](const Line& line) { return &line.link == &link; });
     // The news of the loss frees buffers and regions, which a living neighbour may be copying into.
     if (!observer_.shut_out(link) && port_.is_alive(link.identity())) {
-        return false;
+        link.copies_end_by_ = std::min(link.copies_end_by_, Clock::now() + patience_for_copies);
+        if (Clock::now() < link.copies_end_by_) {
+            return false;
+        }
+        log_.write(WEFT_LOG_WARN, "wire-up: a neighbour that has been dropped is still in the "
+                                  "middle of an access to a region, which may yet land");
     }
     observer_.link_lost(link, link.loss_.ok() ? out_of_memory() : link.loss_);
     return true;

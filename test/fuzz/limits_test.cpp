@@ -255,7 +255,7 @@ WEFT_TEST(a_context_has_256_look_ups_unanswered_and_the_rest_follow) {
     expect(Type::denial);
 }
 
-WEFT_TEST(a_deregistration_waits_for_the_access_of_a_neighbour_that_has_been_dropped) {
+void deregister_behind_a_dropped_neighbour(bool leaves) {
     Side tested(over("shm"));
     const Window window = tested.window(WEFT_MEMORY_HOST, 8, 0);
     Caller caller(tested);
@@ -274,8 +274,20 @@ WEFT_TEST(a_deregistration_waits_for_the_access_of_a_neighbour_that_has_been_dro
     const auto to_queue = sized(weft_op_params{.cq = tested.cq()});
     CHECK_OK(weft_region_deregister(window.take_region(), &to_queue));
     tested.expect_nothing(50ms);
-    gate.leave();
+    if (leaves) {
+        gate.leave();
+    }
     tested.expect(WEFT_OP_DEREGISTER);
+    CHECK_EQUAL(tested.logged("may yet land").size(), leaves ? 0U : 1U);
+}
+
+WEFT_TEST(a_deregistration_waits_for_the_access_of_a_neighbour_that_has_been_dropped) {
+    deregister_behind_a_dropped_neighbour(true);
+}
+
+WEFT_TEST_WITHIN(a_deregistration_does_not_wait_for_ever_for_a_dropped_neighbour, 90) {
+    set_patience(60s);
+    deregister_behind_a_dropped_neighbour(false);
 }
 
 WEFT_TEST(a_tcp_message_has_56_bytes_of_header_and_32_kib_of_payload) {
