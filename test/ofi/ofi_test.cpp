@@ -317,6 +317,25 @@ WEFT_TEST(peers_on_different_fabrics_are_told_so) {
     });
 }
 
+WEFT_TEST(a_link_that_is_down_is_named_and_the_other_transports_go_on) {
+    setenv("CHECKER_LINK_DOWN", "1", 1);
+    check_refused(over_efa("auto").settings, "the link of checker0-rdm is down (check");
+}
+
+WEFT_TEST(a_lack_of_locked_memory_is_named_at_whichever_buffer_meets_it) {
+    for (int regions = 0; regions <= 5; ++regions) {
+        set_subject(show(regions) + " registrations");
+        setenv("CHECKER_MAX_REGIONS", show(regions).c_str(), 1);
+        run_ranks(2, over_efa("efa-direct", "ofi,shm"), [](Rank& rank) {
+            const Window window = rank.window(WEFT_MEMORY_HOST, 64, 0);
+            const weft_key key = rank.exchange(window.key);
+            round_trip(rank, rank.ep(), key, window.size());
+            CHECK_CONTAINS(obstacle(rank, WEFT_OP_PUT, window, key), "cannot register");
+            rank.barrier();
+        });
+    }
+}
+
 WEFT_TEST(memory_that_cannot_be_locked_moves_in_messages) {
     setenv("CHECKER_MAX_LOCKED", "500000", 1);
     run_ranks(2, over_efa("auto"), [](Rank& rank) {

@@ -21,6 +21,7 @@ if [[ ${1-} == --in-guest ]]; then
     echo "ok 0 - ofi_fails_only_the_accesses_by_a_withdrawn_key # SKIP rxm drops the connection"
     core_api ^after_fork
     echo "ok 0 - after_fork # SKIP the verbs provider is of no use in a forked child"
+    ! built_with VERBS || suite weft-test-verbs over_ofi
     exit
 fi
 

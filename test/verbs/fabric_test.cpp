@@ -310,6 +310,33 @@ WEFT_TEST(a_dead_link_here_gives_errors_that_say_so) {
     lose_rail("rail0", "port rxe0:1 is down");
 }
 
+/// test/ofi/over-verbs.sh runs it, with the settings that the provider needs here.
+WEFT_TEST_WITHIN(over_ofi_a_dead_link_gives_errors, 90) {
+    need_guest();
+    set_patience(60s); // The provider chooses how long the adapter tries.
+    const Undo undo{"ip link set rail1 up"};
+    run_processes(2, [](Process& process) {
+        Rank rank(process,
+                  {{{"TRANSPORTS", "ofi"}, {"OFI_DEVICES", "rxe" + show(process.index())}}});
+        const Window window = rank.window(WEFT_MEMORY_HOST, 64 * kib, 1);
+        const weft_key key = rank.exchange(window.key);
+        std::uint64_t word = 0;
+        if (rank.index() == 1) {
+            rank.post(CALL(weft_recv(rank.worker, &word, sizeof word, weft_ep_peer(rank.ep()), 1,
+                                     ~0ULL, nullptr)));
+        } else {
+            round_trip(rank, rank.ep(), key, window.size());
+            run_command("ip link set rail1 down");
+            rank.post(CALL(weft_put(rank.ep(), window.data(), 9000, key, 0, nullptr)));
+            rank.post(CALL(weft_get(rank.ep(), &word, sizeof word, key, 0, nullptr)));
+            CHECK_ERROR(rank.next(), WEFT_ERR_PEER_LOST, "ofi: ");
+        }
+        CHECK_ERROR(rank.next(), WEFT_ERR_PEER_LOST, "ofi: ");
+        rank.expect_nothing();
+        rank.finish();
+    });
+}
+
 WEFT_TEST(a_path_that_no_nonce_crosses_is_not_used) {
     need_guest();
     run_command("tc qdisc add dev rail1 root netem loss 100%");

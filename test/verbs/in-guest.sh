@@ -42,7 +42,7 @@ part_field() {
 }
 
 part_fabric() {
-    suite weft-test-verbs
+    suite weft-test-verbs ^over_ofi
     tc qdisc del dev rail1 root 2>/dev/null
     ip link set rail0 up
     ip link set rail1 up

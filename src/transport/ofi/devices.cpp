@@ -169,6 +169,7 @@ Device::Device(Info found)
     }
     if (nic != nullptr && nic->link_attr != nullptr) {
         link_gb_s = static_cast<double>(nic->link_attr->speed) / 8e9;
+        link_is_down = nic->link_attr->state == FI_LINK_DOWN;
     }
 }
 

@@ -37,6 +37,7 @@ struct Device {
     std::string bus_id;
     /// 0 if not known.
     double link_gb_s = 0;
+    bool link_is_down = false;
 };
 
 /// The provider for the adapters that only libfabric drives, if sysfs shows one; else empty.

@@ -91,6 +91,12 @@ public:
         if (device == nullptr) {
             return Status::error(WEFT_ERR_NOT_FOUND, "libfabric has no device ", name);
         }
+        if (device->link_is_down) {
+            return Status::error(WEFT_ERR_DEVICE, "the link of ", name,
+                                 " is down (check its cable and its network interface, or leave it "
+                                 "out with WEFT_OFI_DEVICES=^",
+                                 name, ")");
+        }
         auto domain =
             std::make_unique<OfiDomain>(services_, *library_, *device, keeper_, written_gpus_);
         WEFT_TRY(domain->open());

@@ -106,6 +106,12 @@ Status Port::open() {
         return buffers_.shortage.ok() ? domain_.failure("post a receive", refused)
                                       : buffers_.shortage;
     }
+    // Without one beside the receives, no greeting could ever leave.
+    Buffer* spare = buffers_.take();
+    if (spare == nullptr) {
+        return buffers_.shortage;
+    }
+    buffers_.give_back(*spare);
     return {};
 }
 

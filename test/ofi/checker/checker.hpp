@@ -11,6 +11,8 @@
 //   CHECKER_RDMA         What the adapter does itself: read,write (the default), read, or none
 //   CHECKER_MAX_RMA      The longest read or write, in bytes (1 GiB)
 //   CHECKER_MAX_LOCKED   The longest registration, in bytes
+//   CHECKER_MAX_REGIONS  How many registrations succeed
+//   CHECKER_LINK_DOWN    If set, the device says that its link is down
 //   CHECKER_UNREACHABLE  No packet arrives: with 1 the adapter says so, and with 2 it is silent
 //   CHECKER_DROP_FIRST   The first send to a peer is lost: with 1 it fails, and with 2 it completes
 //   CHECKER_NO_WAIT_FD   If set, a queue has no descriptor, as in older releases
@@ -60,6 +62,7 @@ struct Options {
     bool device_writes;
     std::size_t max_rma;
     std::size_t max_locked;
+    std::size_t max_regions;
     std::uint64_t unreachable;
     std::uint64_t drop_first;
     bool wait_fd;
@@ -92,6 +95,7 @@ struct Domain : fid_domain {
     std::uint32_t api;
     std::map<std::uint64_t, Region*> regions;
     std::uint32_t last_key = 0x1000;
+    std::size_t registrations = 0;
     unsigned children = 0;
 };
 

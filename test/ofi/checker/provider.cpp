@@ -116,6 +116,9 @@ int register_region(fid* fid, const fi_mr_attr* attr, std::uint64_t flags, fid_m
         return -FI_EFAULT;
     }
     const std::lock_guard lock(domain.mutex);
+    if (domain.registrations++ >= domain.options.max_regions) {
+        return -FI_ENOMEM;
+    }
     auto& region = make_child<Region>(&domain, ops);
     region.key = ++domain.last_key;
     region.mem_desc = reinterpret_cast<void*>(region.key);
@@ -420,6 +423,7 @@ fid_nic* the_nic() {
                           }};
     static fi_bus_attr bus{.bus_type = FI_BUS_PCI, .attr = {.pci = {0, 0xef, 0x0a, 0}}};
     static fi_link_attr link{.speed = 100'000'000'000};
+    link.state = getenv("CHECKER_LINK_DOWN") != nullptr ? FI_LINK_DOWN : FI_LINK_UP;
     static fid_nic nic{
         .fid = {.fclass = FI_CLASS_NIC, .ops = &ops}, .bus_attr = &bus, .link_attr = &link};
     return &nic;
@@ -479,6 +483,7 @@ Options::Options()
     : seed(number("CHECKER_SEED", 1)), delay_us(number("CHECKER_DELAY", 60)),
       max_rma(number("CHECKER_MAX_RMA", 1 << 30)),
       max_locked(number("CHECKER_MAX_LOCKED", SIZE_MAX)),
+      max_regions(number("CHECKER_MAX_REGIONS", SIZE_MAX)),
       unreachable(number("CHECKER_UNREACHABLE", 0)), drop_first(number("CHECKER_DROP_FIRST", 0)),
       wait_fd(getenv("CHECKER_NO_WAIT_FD") == nullptr) {
     const char* rdma = getenv("CHECKER_RDMA");
