@@ -157,12 +157,11 @@ WEFT_TEST(a_new_key_that_waits_for_a_descriptor_says_so_once_and_then_goes_on) {
             const Window window = rank.window(WEFT_MEMORY_HOST, 64, 0);
             const weft_key key = rank.exchange(window.key);
             const bool asks = rank.index() == 0;
-            if (asks) {
-                rank.prepare(rank.ep());
-            }
+            rank.prepare(rank.ep()); // On both sides, so that no frame is left to reopen it.
             rank.barrier();
             rank.poll_until([] { return unix_sockets(SOCK_STREAM, false).empty(); },
                             "the channel to close");
+            rank.barrier();
             std::optional<Hoard> hoard;
             if (rank.index() == starved) {
                 hoard.emplace(0);

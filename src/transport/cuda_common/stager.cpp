@@ -142,6 +142,7 @@ void Stager::start_host_copy(Slot& slot) {
         release(slot, gate->refusal());
         return;
     }
+    std::unique_ptr<Gate, void (*)(Gate*)> inside(gate, [](Gate* entered) { entered->leave(); });
     if (job.use_helpers) {
         Helper& helper = **std::min_element(
             helpers_->begin(), helpers_->end(),
@@ -155,9 +156,7 @@ void Stager::start_host_copy(Slot& slot) {
     } else {
         copy_on_host(slot.host_parts);
     }
-    if (gate != nullptr) {
-        gate->leave();
-    }
+    inside.reset();
     if (!job.use_helpers) {
         after_host_copy(slot);
     }
