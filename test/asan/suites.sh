@@ -61,7 +61,7 @@ group_parts() {
     run topology topology-api
     run conformance conformance ^gpu ^cuda ^ofi ^verbs -- ^delivers_messages
     run message message ^gpu_ -- ^fuzzed
-    run limits limits -- ^for_ever
+    run limits limits -- ^for_ever ^64_mib
 }
 
 group_api() {

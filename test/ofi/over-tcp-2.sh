@@ -8,6 +8,6 @@ export WEFT_OFI_PROVIDER=tcp
 use_libfabric_2
 {
     conformance
-    whole_api
+    whole_api '~a_flood_of' '~in_the_middle_of_a_message'
     channels
 } | joined

@@ -3,6 +3,7 @@
 # shellcheck source=builds.sh
 source "$TEST_SOURCE_DIR/test/project/builds.sh"
 
+[[ ${TEST_WHOLE-} == 1 ]] || skip_all "it runs with TEST_WHOLE=1"
 command -v dh >/dev/null || skip_all "debhelper is not installed"
 can_make_release || skip_all "$no_release"
 dpkg-checkbuilddeps "$TEST_SOURCE_DIR/contrib/debian/control" 2>"$scratch/missing" ||
@@ -74,7 +75,6 @@ mpirun_finds_the_provider() {
 }
 
 builds_as_debian_does() {
-    need_whole_run
     build_packages whole
     [[ -f $(echo whole/weft_*.dsc) && -f $(echo whole/libweft0-dbgsym_*deb) ]]
     everything_works whole

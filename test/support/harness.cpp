@@ -68,6 +68,18 @@ bool selected(const std::string& name, const std::vector<std::string>& patterns)
     return wanted;
 }
 
+/// A pattern such as `~flood` names tests that take too long here for any but a whole run.
+std::vector<std::string> take_costly(std::vector<std::string>& patterns) {
+    std::vector<std::string> costly;
+    std::erase_if(patterns, [&](const std::string& pattern) {
+        if (pattern.starts_with('~') && std::getenv("TEST_WHOLE") == nullptr) {
+            costly.push_back(pattern.substr(1));
+        }
+        return pattern.starts_with('~');
+    });
+    return costly;
+}
+
 /// Returns why the test failed, or nothing.
 std::string run(int index) {
     const Test& test = tests()[static_cast<std::size_t>(index)];
@@ -92,6 +104,7 @@ std::string run(int index) {
 
 int run_all(std::vector<std::string> patterns) {
     const bool list = std::erase(patterns, "--list") > 0;
+    const std::vector<std::string> costly = take_costly(patterns);
     notes = static_cast<Notes*>(
         mmap(nullptr, sizeof(Notes), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
     std::setvbuf(stdout, nullptr, _IOLBF, 0);
@@ -108,6 +121,10 @@ int run_all(std::vector<std::string> patterns) {
         ++count;
         if (list) {
             std::puts(name);
+            continue;
+        }
+        if (!costly.empty() && selected(name, costly)) {
+            std::printf("ok %d - %s # SKIP it runs with TEST_WHOLE=1\n", count, name);
             continue;
         }
         const auto start = std::chrono::steady_clock::now();

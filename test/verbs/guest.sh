@@ -9,4 +9,5 @@ why_not=$("$vm" --prepare 2>&1) || skip_all "${why_not//$'\n'/ }"
 
 # A second processor makes the guest little faster, and takes one from the other tests.
 RDMA_VM_CPUS=${RDMA_VM_CPUS:-1} RDMA_VM_TIMEOUT=${RDMA_VM_TIMEOUT:-1800} "$vm" env TEST_SOURCE_DIR="$TEST_SOURCE_DIR" \
-    TEST_BUILD_DIR="$TEST_BUILD_DIR" bash "$TEST_SOURCE_DIR/test/verbs/in-guest.sh" "$@" | joined
+    TEST_BUILD_DIR="$TEST_BUILD_DIR" ${TEST_WHOLE+TEST_WHOLE=1} \
+    bash "$TEST_SOURCE_DIR/test/verbs/in-guest.sh" "$@" | joined

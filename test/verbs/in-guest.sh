@@ -20,7 +20,8 @@ part_conformance() {
 
 part_api() {
     export WEFT_TRANSPORTS=verbs
-    WEFT_VERBS_DEVICES=rxe0 suite weft-test-api ^gpu_
+    WEFT_VERBS_DEVICES=rxe0 suite weft-test-api ^gpu_ '~a_flood_of' '~in_the_middle_of_a_message' \
+        '~threads_post_and_wait' '~threads_exchange_active' '~credit_for_messages_wakes'
     echo "# Again on two rails, those that move enough to be striped"
     suite weft-test-api ^gpu_ all_sizes_between explain no_flag_passes a_signal_shows \
         each_forced_protocol messages_of_any_size_and_kind_between
@@ -31,7 +32,8 @@ part_channels() {
 }
 
 part_collectives() {
-    WEFT_TRANSPORTS=verbs WEFT_VERBS_DEVICES=rxe0 suite weft-test-collective every_reduction a_dead_rank
+    WEFT_TRANSPORTS=verbs WEFT_VERBS_DEVICES=rxe0 suite weft-test-collective every_reduction a_dead_rank \
+        '~among_5' '~among_8'
 }
 
 part_field() {

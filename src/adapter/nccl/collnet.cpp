@@ -187,7 +187,7 @@ Team& team_of(void* comm) {
     return static_cast<Team&>(given<Comm>(comm));
 }
 
-void connect(void** handles, int ranks, int rank, void* listener, void** comm) {
+void connect_ranks(void** handles, int ranks, int rank, void* listener, void** comm) {
     void*& made = output(comm);
     const std::shared_ptr<Station>& station = given<ListenComm>(listener).station;
     require(handles != nullptr && rank >= 0 && rank < ranks, "the rank is not among the handles");
@@ -245,7 +245,7 @@ extern "C" WEFT_API constinit const CollNetTable ncclCollNetPlugin_v10 = {
     .devices = entry<count_devices>,
     .get_properties = entry<describe_device>,
     .listen = entry<listen>,
-    .connect = entry<connect>,
+    .connect = entry<connect_ranks>,
     .reduce_support = entry<reduce_support>,
     .register_memory = entry<register_memory>,
     .register_dmabuf = nullptr,

@@ -10,7 +10,7 @@ namespace {
 /// They fill an H100.
 constexpr std::uint64_t most_blocks = 1024;
 /// A query takes 0.3 us.
-constexpr unsigned polls_between_queries = 4096;
+constexpr unsigned polls_between_checks = 4096;
 
 } // namespace
 
@@ -51,7 +51,7 @@ Status Reducer::add(const Reduction& reduction, Completion& completion) {
 }
 
 unsigned Reducer::progress(bool thorough) {
-    if (!ready() && (thorough || ++fruitless_polls_ % polls_between_queries == 0)) {
+    if (!ready() && (thorough || ++fruitless_polls_ % polls_between_checks == 0)) {
         if (const Status health = stream_->health(); !health.ok()) {
             abandon_stream(health);
         }
