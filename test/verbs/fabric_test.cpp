@@ -310,14 +310,15 @@ WEFT_TEST(a_dead_link_here_gives_errors_that_say_so) {
     lose_rail("rail0", "port rxe0:1 is down");
 }
 
-/// test/ofi/over-verbs.sh runs it, with the settings that the provider needs here.
-WEFT_TEST_WITHIN(over_ofi_a_dead_link_gives_errors, 90) {
+/// test/ofi/over-verbs.sh runs it, with the settings that the provider needs here. It comes last,
+/// since the provider makes no connection between the guest's rails once one has been down.
+WEFT_TEST(over_ofi_a_dead_link_gives_errors) {
     need_guest();
-    set_patience(60s); // The provider chooses how long the adapter tries.
     const Undo undo{"ip link set rail1 up"};
     run_processes(2, [](Process& process) {
-        Rank rank(process,
-                  {{{"TRANSPORTS", "ofi"}, {"OFI_DEVICES", "rxe" + show(process.index())}}});
+        Rank rank(process, {{{"TRANSPORTS", "ofi"},
+                             {"PEER_TIMEOUT", "8s"},
+                             {"OFI_DEVICES", "rxe" + show(process.index())}}});
         const Window window = rank.window(WEFT_MEMORY_HOST, 64 * kib, 1);
         const weft_key key = rank.exchange(window.key);
         std::uint64_t word = 0;
@@ -329,9 +330,9 @@ WEFT_TEST_WITHIN(over_ofi_a_dead_link_gives_errors, 90) {
             run_command("ip link set rail1 down");
             rank.post(CALL(weft_put(rank.ep(), window.data(), 9000, key, 0, nullptr)));
             rank.post(CALL(weft_get(rank.ep(), &word, sizeof word, key, 0, nullptr)));
-            CHECK_ERROR(rank.next(), WEFT_ERR_PEER_LOST, "ofi: ");
+            CHECK_ERROR(rank.next(), WEFT_ERR_PEER_LOST, "link of rxe1 has been down");
         }
-        CHECK_ERROR(rank.next(), WEFT_ERR_PEER_LOST, "ofi: ");
+        CHECK_ERROR(rank.next(), WEFT_ERR_PEER_LOST, "link of rxe1 has been down");
         rank.expect_nothing();
         rank.finish();
     });

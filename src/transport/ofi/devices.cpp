@@ -1,6 +1,6 @@
 #include "transport/ofi/devices.hpp"
 
-#include "base/file.hpp"
+#include "transport/adapter_sysfs.hpp"
 
 #include <net/if.h>
 #include <netinet/in.h>
@@ -171,6 +171,22 @@ Device::Device(Info found)
         link_gb_s = static_cast<double>(nic->link_attr->speed) / 8e9;
         link_is_down = nic->link_attr->state == FI_LINK_DOWN;
     }
+}
+
+const char* Device::rdma_name() const {
+    const fid_nic* nic = info->nic;
+    return nic == nullptr || nic->device_attr == nullptr ? nullptr : nic->device_attr->name;
+}
+
+bool Device::ports_are_down() const {
+    if (!is_hardware || rdma_name() == nullptr) {
+        return false;
+    }
+    const auto ports = list_folder(adapter::device_folder(rdma_name()) / "ports");
+    return !ports.empty() && std::all_of(ports.begin(), ports.end(), [](const files::path& port) {
+        std::string state;
+        return std::getline(std::ifstream(port / "state"), state) && state.ends_with("DOWN");
+    });
 }
 
 std::string provider_for_hardware(const files::path& sysfs) {

@@ -23,6 +23,10 @@ struct Device {
     /// EFA's fabric that hands every operation straight to the adapter.
     [[nodiscard]] bool is_direct() const { return fabric == "efa-direct"; }
     [[nodiscard]] bool is_efa() const { return provider == "efa"; }
+    /// Its name among the host's RDMA devices; null if the provider gives none.
+    [[nodiscard]] const char* rdma_name() const;
+    /// As Linux sees them now. False if it does not know the device.
+    [[nodiscard]] bool ports_are_down() const;
 
     Info info;
     std::string name;

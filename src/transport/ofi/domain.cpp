@@ -159,6 +159,20 @@ Result<Fid<fid_ep>> OfiDomain::make_endpoint() {
     return Fid<fid_ep>(ep);
 }
 
+void OfiDomain::sweep() {
+    if (!device.ports_are_down()) {
+        link_down_since_.reset();
+        return;
+    }
+    const auto now = std::chrono::steady_clock::now();
+    link_down_since_ = link_down_since_.value_or(now);
+    if (static_cast<std::uint64_t>(Duration(now - *link_down_since_).count()) >=
+        services.setting("WEFT_PEER_TIMEOUT").number) {
+        keeper.lose_link(*this, Status::error(WEFT_ERR_PEER_LOST, "ofi: the link of ", device.name,
+                                              " has been down for WEFT_PEER_TIMEOUT"));
+    }
+}
+
 Result<std::unique_ptr<Iface>> OfiDomain::open_iface(Copier* /*copier*/) {
     auto iface = std::make_unique<OfiIface>(*this);
     WEFT_TRY(iface->open());

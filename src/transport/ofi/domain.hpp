@@ -49,6 +49,9 @@ public:
     Result<std::unique_ptr<RemoteMemory>>
     import_memory(const PeerInfo& peer, const RemoteRange& range, Parcel& parcel) override;
 
+    /// Watches the link, since a provider may repeat its packets for ever.
+    void sweep() override;
+
     Result<std::unique_ptr<Region>> make_region(const MemoryRange& range);
     /// With Weft's options set, and not yet enabled.
     Result<Fid<fid_ep>> make_endpoint();
@@ -98,6 +101,9 @@ private:
     /// A bit for each GPU to which peers have ever been able to write. All domains share it, since
     /// the message that follows a write may come through another.
     std::atomic<std::uint64_t>& written_gpus_;
+
+    /// The service thread's own.
+    std::optional<std::chrono::steady_clock::time_point> link_down_since_;
 
     std::mutex counters_mutex_;
     std::deque<ProgressCounter> counters_;

@@ -236,6 +236,16 @@ void OfiIface::visit() {
     }
 }
 
+void OfiIface::lose_link(const Status& why) {
+    const std::lock_guard lock(mutex);
+    for (const std::unique_ptr<Path>& path : paths_) {
+        if (path != nullptr) {
+            path->fail(why);
+        }
+    }
+    pump_for_worker();
+}
+
 bool OfiIface::visit_if_neglected() {
     if (polled_.exchange(false, std::memory_order_relaxed)) {
         return false;

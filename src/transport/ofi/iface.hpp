@@ -27,6 +27,8 @@ public:
     /// For the keeper. The second says whether it found anything to do.
     void visit();
     bool visit_if_neglected();
+    /// For the keeper too: fails every path.
+    void lose_link(const Status& why);
 
     // All that follows is for its paths and endpoints, and needs the lock.
 

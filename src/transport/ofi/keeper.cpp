@@ -50,6 +50,15 @@ void Keeper::visit_all() {
     }
 }
 
+void Keeper::lose_link(const OfiDomain& domain, const Status& why) {
+    const std::lock_guard lock(mutex_);
+    for (OfiIface* iface : ifaces_) {
+        if (&iface->domain == &domain) {
+            iface->lose_link(why);
+        }
+    }
+}
+
 void Keeper::run() {
     std::unique_lock lock(mutex_);
     while (!stopping_) {

@@ -15,6 +15,7 @@
 
 namespace weft::ofi {
 
+class OfiDomain;
 class OfiIface;
 
 class Keeper : Immovable {
@@ -27,6 +28,8 @@ public:
     void forget(OfiIface& iface);
     /// Reads every queue now, on the caller's thread.
     void visit_all();
+    /// Fails the paths of all that domain's ifaces.
+    void lose_link(const OfiDomain& domain, const Status& why);
 
 private:
     void run();

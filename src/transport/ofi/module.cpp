@@ -79,11 +79,10 @@ public:
     std::vector<std::pair<std::string, std::uint64_t>>
     hardware_counters(const std::string& name) override {
         const Device* device = find(name);
-        const fid_nic* nic = device == nullptr ? nullptr : device->info->nic;
-        if (nic == nullptr || nic->device_attr == nullptr || nic->device_attr->name == nullptr) {
+        if (device == nullptr || device->rdma_name() == nullptr) {
             return {};
         }
-        return adapter::hardware_counters(adapter::device_folder(nic->device_attr->name), 1);
+        return adapter::hardware_counters(adapter::device_folder(device->rdma_name()), 1);
     }
 
     Result<std::unique_ptr<Domain>> open_domain(const std::string& name) override {

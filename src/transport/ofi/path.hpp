@@ -77,6 +77,8 @@ public:
     unsigned hand_on_frames(Lock& lock);
     /// The port has been closed, and with it everything that the provider held.
     void port_closed(const Status& why);
+    /// Only the first failure counts.
+    void fail(Status why);
     /// Since when it has had accesses that nobody wants, which the provider has not ended.
     [[nodiscard]] Instant stuck_since() const;
     /// The peer may still need a frame from it, or owes it one.
@@ -97,7 +99,6 @@ private:
     void owe(wire::Signs signs);
     void signs_arrived(const Buffer& buffer);
     void confirm_if_complete();
-    void fail(Status why);
     void stop_sending();
     void drop_arrivals();
     bool hand_on(MessageSink& sink, const Buffer& buffer) const;
