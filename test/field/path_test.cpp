@@ -150,8 +150,11 @@ WEFT_TEST(whatever_needs_a_message_lane_says_why_there_is_none) {
             rank.barrier();
             weft_ep* ep = rank.ep();
             const auto notifying = with_flags(WEFT_IMMEDIATE);
+            // The first is posted before the connection is made, and the second after.
+            const Side::Call receive =
+                CALL(weft_recv(rank.worker, window.data(), 8, weft_ep_peer(ep), 0, 0, nullptr));
             for (const Side::Call& call : std::initializer_list<Side::Call>{
-                     CALL(weft_send(ep, window.data(), 8, 0, nullptr)),
+                     receive, receive, CALL(weft_send(ep, window.data(), 8, 0, nullptr)),
                      CALL(weft_send(ep, window.data(), mib, 0, nullptr)),
                      CALL(weft_am_send(ep, 0, nullptr, 0, window.data(), 8, nullptr)),
                      CALL(fetch_add(ep, 1, nullptr, key)),

@@ -2,6 +2,7 @@
 #include "protocol/message/receiver.hpp"
 
 #include "base/text.hpp"
+#include "select/explanation.hpp"
 
 namespace weft::message {
 namespace {
@@ -79,8 +80,21 @@ Status Receiver::begin_to_watch(weft_peer_id id) {
         connection.state() == Connection::State::closed) {
         return connection.loss();
     }
+    if (connection.is_ready() && !connection.can_send()) {
+        return explain_lack_of_lane(connection);
+    }
     store_.source(connection);
     return {};
+}
+
+Status Receiver::explain_lack_of_lane(Connection& connection) const {
+    return unless_out_of_memory([&] {
+        const Question question;
+        return Status::error(
+            WEFT_ERR_NO_PATH, "no message can come from this peer: ",
+            explain_no_path(question.subject(),
+                            rank_message(connection, tools_.preferences, question)));
+    });
 }
 
 Status Receiver::cancel(void* context) {

@@ -26,11 +26,11 @@ public:
                            CompletionQueue& cq);
     Status discard(weft_claim claim);
 
-    /// Makes sure of hearing when the peer is lost; or says that it has been.
+    /// Makes sure of hearing when the peer is lost; or says that nothing more can come from it.
     Status watch(weft_peer_id id) {
         const Peer* peer = tools_.connections.peers().find(id);
         if (Connection* connection = peer == nullptr ? nullptr : Connection::of(*peer);
-            connection != nullptr && connection->is_ready()) [[likely]] {
+            connection != nullptr && connection->is_ready() && connection->can_send()) [[likely]] {
             store_.source(*connection);
             return {};
         }
@@ -58,6 +58,9 @@ private:
     bool supplied_arrived(Connection& connection, Bytes header, Bytes payload);
     void pushed_bytes_ended(Source& source, std::uint64_t length, Status status);
     void source_lost(Source& source) override;
+    void source_has_no_lane(Source& source) override;
+    Status explain_lack_of_lane(Connection& connection) const;
+    void fail_receives_from(weft_peer_id id, const Status& why);
 
     Toolkit& tools_;
     Store store_;

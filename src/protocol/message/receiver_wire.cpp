@@ -212,13 +212,21 @@ void Receiver::source_lost(Source& source) {
     source.asking.for_each(
         [&](Delivery& delivery) { delivery.asked_bytes_ended(delivery.asked(), source.loss); });
     active_.wake(source);
+    fail_receives_from(source.id, source.loss);
+}
+
+void Receiver::source_has_no_lane(Source& source) {
+    fail_receives_from(source.id, explain_lack_of_lane(*source.connection));
+}
+
+void Receiver::fail_receives_from(weft_peer_id id, const Status& why) {
     for (Space& space : spaces_) {
         const auto& posted = space.posted.all();
         for (Receive* next = posted.front(); next != nullptr;) {
             Receive& receive = *std::exchange(next, posted.next(*next));
-            if (receive.source == source.id) {
+            if (receive.source == id) {
                 space.posted.remove(receive);
-                receive.close(source.loss);
+                receive.close(why);
             }
         }
     }

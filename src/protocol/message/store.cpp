@@ -91,6 +91,12 @@ Source& Store::open(Connection& connection, Inlet& inlet) {
     return *inlet.source;
 }
 
+void Store::Inlet::connected() {
+    if (source != nullptr && !source->connection->can_send()) {
+        source->store_.listener_.source_has_no_lane(*source);
+    }
+}
+
 /// The peer keeps its id and its address while its messages can still be received.
 void Store::Inlet::lost(const Status& why) {
     if (source == nullptr) {

@@ -112,10 +112,12 @@ private:
 
 class Store : Immovable {
 public:
-    /// Hears of a lost peer, after all that it sent has arrived.
     class Listener {
     public:
+        /// After all that it sent has arrived.
         virtual void source_lost(Source& source) = 0;
+        /// It has been connected, but no transport carries messages.
+        virtual void source_has_no_lane(Source& source) = 0;
 
     protected:
         ~Listener() = default;
@@ -145,6 +147,7 @@ private:
     struct Inlet final : ProtocolState {
         static constexpr Slot slot = message_receiver;
         explicit Inlet(Connection& /*connection*/) {}
+        void connected() override;
         void lost(const Status& why) override;
         Source* source = nullptr;
     };
