@@ -8,6 +8,7 @@ libinternal_la_SOURCES += \
 	%D%/group.cpp %D%/group.hpp \
 	%D%/order.cpp %D%/order.hpp \
 	%D%/pipeline.cpp %D%/pipeline.hpp \
+	%D%/reminders.cpp %D%/reminders.hpp \
 	%D%/schedule.cpp %D%/schedule.hpp \
 	%D%/selection.cpp %D%/selection.hpp \
 	%D%/shape.hpp \

@@ -71,6 +71,12 @@ void Circle::finish(Status why, const Notice& last_word) {
         }
     }
     ask_attention();
+    // One that leaves has been connected to all who could wait for it, so they would see a loss.
+    for (const Member& member : members_) {
+        if (member.is_owed_word && !member.last_word && last_word.kind == Notice::Kind::failed) {
+            workshop.reminders.keep(*member.peer, key, last_word);
+        }
+    }
 }
 
 std::optional<std::uint32_t> Circle::find(weft_peer_id id) const {

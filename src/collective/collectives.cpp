@@ -66,11 +66,17 @@ void Collectives::notice_arrived(const weft_completion& entry) {
         return;
     }
     const auto notice = std::bit_cast<Notice>(entry.immediate);
+    Peer* sender = workshop_.worker.peers().find(entry.peer);
     if (notice.kind == Notice::Kind::join) {
-        if (Peer* rank = workshop_.worker.peers().find(entry.peer)) {
-            join(*rank, entry.tag & key_mask, notice);
+        if (sender != nullptr) {
+            join(*sender, entry.tag & key_mask, notice);
         }
-    } else if (const auto found = circles_.find(entry.tag); found != circles_.end()) {
+        return;
+    }
+    if (sender != nullptr) {
+        workshop_.reminders.drop(*sender, entry.tag);
+    }
+    if (const auto found = circles_.find(entry.tag); found != circles_.end()) {
         found->second->hear(entry.peer, notice);
     } else {
         // Its group has gone, or is bound to fail once it is made.
@@ -112,7 +118,7 @@ void Collectives::join(Peer& rank, std::uint64_t key, const Notice& notice) {
 unsigned Collectives::progress() {
     unsigned work = workshop_.courier.deliver();
     if (workshop_.attention.empty()) [[likely]] {
-        return work;
+        return work + workshop_.reminders.repeat();
     }
     List<Circle, Circle> asking;
     asking.take_all(workshop_.attention);
@@ -123,7 +129,8 @@ unsigned Collectives::progress() {
             circles_.erase(std::uint64_t{circle->key});
         }
     }
-    return work + workshop_.courier.deliver();
+    work += workshop_.courier.deliver();
+    return work + workshop_.reminders.repeat();
 }
 
 void Collectives::close() {

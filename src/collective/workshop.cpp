@@ -6,7 +6,7 @@ namespace weft::collective {
 
 Workshop::Workshop(Worker& its_worker)
     : worker(its_worker), engine(worker.engine()), courier(worker),
-      instructions_(instruction_sets().front()),
+      reminders(worker.connections(), courier), instructions_(instruction_sets().front()),
       on_host_(engine.counters.find("reduce", "host", "none", instructions_.name)),
       on_gpu_(engine.counters.find("reduce", "gpu", "none", "kernel")) {}
 

@@ -1,7 +1,7 @@
 // What one worker's groups and aggregations share: messages, scratch memory, copies and reductions.
 #pragma once
 
-#include "collective/courier.hpp"
+#include "collective/reminders.hpp"
 
 #include <list>
 
@@ -39,6 +39,7 @@ public:
     Worker& worker;
     Engine& engine;
     Courier courier;
+    Reminders reminders;
     /// Those that want a turn at the end of the poll.
     List<Circle, Circle> attention;
 

@@ -38,6 +38,7 @@ void Connections::deliver(mail::Connected& mail) {
     }
     Connection& connection = peer->attachment == nullptr ? attach(*peer) : *Connection::of(*peer);
     if (mail.loss.ok() || !mail.lanes.empty()) {
+        ++arrivals_;
         connection.serial = mail.serial;
         connection.connect(mail.info, std::move(mail.lanes));
     }

@@ -22,6 +22,9 @@ public:
     /// Null unless that peer is connected.
     [[nodiscard]] Connection* find_ready(const PackedAddress& address) const;
 
+    /// How many connections have been made so far.
+    [[nodiscard]] std::uint64_t arrivals() const { return arrivals_; }
+
     /// An endpoint that led to the peer has gone.
     void drop_handle(Peer& peer);
 
@@ -50,6 +53,7 @@ private:
     /// Those that have not closed.
     List<Connection, Connection> all_;
     PeerTable peers_;
+    std::uint64_t arrivals_ = 0;
 };
 
 } // namespace weft

@@ -4,6 +4,7 @@
 
 #include <sys/socket.h>
 
+#include <climits>
 #include <thread>
 
 namespace weft::test::chaos {
@@ -101,6 +102,35 @@ WEFT_TEST(recovery_after_only_one_side_has_given_a_link_up) {
     exercise(hasty, fresh, patient);
     // The old link's lease would have been taken for one of the new link's.
     CHECK(hasty.logged("malformed").empty());
+}
+
+WEFT_TEST(recovery_of_a_member_that_never_saw_the_connection_on_which_its_group_failed) {
+    for (const bool is_back_first : {false, true}) {
+        std::optional<Script> script;
+        Side early;
+        Side late;
+        const std::array addresses = {early.address(), late.address()};
+        const auto join = [&](const Side& side) {
+            weft_group* group = nullptr;
+            CHECK_OK(weft_group_create(side.worker, addresses.data(), addresses.size(),
+                                       sizeof addresses[0], nullptr, &group));
+            return group;
+        };
+        script.emplace(refusal, "socket", 0, INT_MAX);
+        weft_group* failed = join(early);
+        CHECK_ERROR(early.outcome(CALL(weft_barrier(failed, nullptr))), WEFT_ERR_LIMIT, "rank 1");
+        CHECK_OK(weft_group_destroy(failed));
+        early.poll();
+        employ(nullptr);
+
+        poll_together(early, late);
+        if (is_back_first) {
+            exercise(late, late.connect(early.address()), early);
+        }
+        weft_group* awaited = join(late);
+        CHECK(late.outcome(CALL(weft_barrier(awaited, nullptr))).status < WEFT_AGAIN);
+        CHECK_CONTAINS(late.outcome(CALL(weft_barrier(awaited, nullptr))).text, "rank 0 reports");
+    }
 }
 
 /// A first message, get and atomic between two new workers. Each must end once, well or badly.
