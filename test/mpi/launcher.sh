@@ -80,6 +80,7 @@ passes_signals_on() {
     local job status=0
     # shellcheck disable=SC2016 # The double expands it.
     launcher_is HYDRA 'trap "exit 5" TERM; echo ready; for _ in $(seq 300); do sleep 0.1; done'
+    rm -f output
     weft-mpirun program >output 2>&1 &
     job=$!
     await_line output ready

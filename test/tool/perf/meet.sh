@@ -73,6 +73,7 @@ failure_is_told_by_both() {
 
 listener_outlives_no_client() {
     listen
+    rm -f rows # The client may start so late that the last test's would be taken for its own.
     "$TEST_BUILD_DIR/weft-perf" "$1" --size 4K --iters 1000000000000 --connect "$place" >rows &
     local client=$!
     trap 'kill -KILL "$listener" "$client" 2>/dev/null || true' EXIT
