@@ -70,7 +70,11 @@ private:
     static constexpr std::uint64_t probe = 0x5eed'5eed'5eed'5eed;
 
     static void await(const Channel& channel) {
-        CHECK(wait_readable(channel.socket().get(), Clock::now() + 60s));
+        // libFuzzer's timer may interrupt it.
+        const Instant deadline = Clock::now() + 60s;
+        while (!wait_readable(channel.socket().get(), deadline)) {
+            CHECK(Clock::now() < deadline);
+        }
     }
 
     void greet(std::optional<Channel>& channel, const wire::Purpose& purpose) {
