@@ -5,7 +5,9 @@
 #include "perf/stream.hpp"
 #include "perf/test.hpp"
 
+#include <atomic>
 #include <deque>
+#include <mutex>
 #include <optional>
 
 namespace weft::perf {
@@ -81,6 +83,12 @@ public:
 
     /// Posts what the handler could not. If that was for an error, this throws it.
     void catch_up() {
+        if (any_refused_.load(std::memory_order_relaxed)) [[unlikely]] {
+            const std::lock_guard lock(mutex_);
+            backlog_.insert(backlog_.end(), refused_.begin(), refused_.end());
+            refused_.clear();
+            any_refused_ = false;
+        }
         while (!backlog_.empty() &&
                worker_.recv_claimed(backlog_.front().claim, backlog_.front().place, size_,
                                     receiving_)) {
@@ -97,7 +105,9 @@ public:
             rank_.count_arrival();
         } else if (weft_recv_claimed(worker_.get(), message.claim, place, size_,
                                      receiving_.get()) != WEFT_OK) {
-            backlog_.push_back({message.claim, place});
+            const std::lock_guard lock(mutex_);
+            refused_.push_back({message.claim, place});
+            any_refused_ = true;
         }
     }
 
@@ -117,6 +127,10 @@ private:
     bool copies_;
     std::uint64_t next_slot_ = 0;
     std::deque<Claimed> backlog_;
+    /// The handler may run on a progress thread, so it hands its claims over in these.
+    std::mutex mutex_;
+    std::vector<Claimed> refused_;
+    std::atomic<bool> any_refused_ = false;
 };
 
 /// Has a port for each side that its rank plays.
