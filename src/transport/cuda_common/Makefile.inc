@@ -36,7 +36,7 @@ module_libweft_cuda_la_SOURCES = \
 	src/transport/cuda_common/stager.cpp src/transport/cuda_common/stager.hpp \
 	src/transport/cuda_common/stream_kernel.hpp \
 	src/transport/cuda_common/survey.cpp src/transport/cuda_common/survey.hpp \
-	src/transport/cuda_common/thread.hpp \
+	src/transport/module_thread.hpp \
 	src/transport/cuda_common/virtual_range.cpp src/transport/cuda_common/virtual_range.hpp
 
 include src/transport/cuda_copy/Makefile.inc

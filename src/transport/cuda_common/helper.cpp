@@ -1,7 +1,7 @@
 #include "transport/cuda_common/helper.hpp"
 
 #include "base/clock.hpp"
-#include "transport/cuda_common/thread.hpp"
+#include "transport/module_thread.hpp"
 
 #include <sched.h>
 
@@ -20,7 +20,7 @@ constexpr Duration spin_time = std::chrono::microseconds(50);
 unsigned suitable_count(Gpu& gpu) {
     // Only a thread that has been moved there can tell which CPUs near the GPU it may use.
     int cpus = 0;
-    std::thread scout = start_thread("weft-cuda-copy", [&] {
+    std::thread scout = modules::try_start_thread("weft-cuda-copy", [&] {
         gpu.machine().bind_thread_near(gpu.bus_id());
         cpu_set_t allowed;
         cpus =
@@ -60,7 +60,7 @@ std::vector<std::unique_ptr<Helper>> Helper::hire(Gpu& gpu, const Settings& sett
 
 Helper::Helper(Gpu& gpu, PinnedStore::Counter counter, std::size_t max_tasks)
     : counter_(std::move(counter)), tasks_(max_tasks), given_(counter_->load()),
-      thread_(start_thread("weft-cuda-copy", [this, &gpu] {
+      thread_(modules::try_start_thread("weft-cuda-copy", [this, &gpu] {
           gpu.machine().bind_thread_near(gpu.bus_id());
           run();
       })) {}

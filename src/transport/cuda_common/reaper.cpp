@@ -1,6 +1,6 @@
 #include "transport/cuda_common/reaper.hpp"
 
-#include "transport/cuda_common/thread.hpp"
+#include "transport/module_thread.hpp"
 
 namespace weft::cuda {
 
@@ -18,7 +18,7 @@ Reaper::~Reaper() {
 Reaper::Ticket Reaper::destroy(std::unique_ptr<Mortal> object) noexcept {
     std::unique_lock lock(mutex_);
     if (!thread_.joinable()) {
-        thread_ = start_thread("weft-cuda-close", [this] { run(); });
+        thread_ = modules::try_start_thread("weft-cuda-close", [this] { run(); });
     }
     if (!thread_.joinable()) {
         lock.unlock();

@@ -7,7 +7,7 @@ module_libweft_ofi_la_LDFLAGS = $(AM_LDFLAGS) $(OFI_LDFLAGS) -module -avoid-vers
 	-Wl,--version-script=$(ofi_exports)
 EXTRA_module_libweft_ofi_la_DEPENDENCIES = $(ofi_exports)
 module_libweft_ofi_la_SOURCES = \
-	src/transport/adapter_thread.hpp \
+	src/transport/module_thread.hpp \
 	%D%/access.cpp \
 	%D%/devices.cpp %D%/devices.hpp \
 	%D%/domain.cpp %D%/domain.hpp \

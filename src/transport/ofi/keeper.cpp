@@ -1,6 +1,6 @@
 #include "transport/ofi/keeper.hpp"
 
-#include "transport/adapter_thread.hpp"
+#include "transport/module_thread.hpp"
 #include "transport/ofi/iface.hpp"
 
 namespace weft::ofi {
@@ -28,7 +28,7 @@ Keeper::~Keeper() {
 Status Keeper::watch(OfiIface& iface) {
     const std::lock_guard lock(mutex_);
     if (!thread_.joinable()) {
-        WEFT_TRY(adapter::start_thread(thread_, "weft-ofi", [this] { run(); }));
+        WEFT_TRY(modules::start_thread(thread_, "weft-ofi", [this] { run(); }));
     }
     if (std::find(ifaces_.begin(), ifaces_.end(), &iface) == ifaces_.end()) {
         ifaces_.push_back(&iface);

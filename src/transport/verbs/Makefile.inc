@@ -17,7 +17,7 @@ module_libweft_verbs_la_CPPFLAGS = $(PUBLIC_CPPFLAGS) -I$(srcdir)/src $(VERBS_CF
 module_libweft_verbs_la_LDFLAGS = $(AM_LDFLAGS) -module -avoid-version -Wl,--version-script=$(verbs_exports)
 module_libweft_verbs_la_LIBADD = libverbs-choices.la $(VERBS_LIBS)
 module_libweft_verbs_la_SOURCES = \
-	src/transport/adapter_thread.hpp \
+	src/transport/module_thread.hpp \
 	%D%/attendant.cpp %D%/attendant.hpp \
 	%D%/handles.hpp \
 	%D%/iface.cpp %D%/iface.hpp \

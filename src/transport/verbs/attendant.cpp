@@ -1,6 +1,6 @@
 #include "transport/verbs/attendant.hpp"
 
-#include "transport/adapter_thread.hpp"
+#include "transport/module_thread.hpp"
 #include "transport/verbs/errors.hpp"
 
 #include <fcntl.h>
@@ -81,7 +81,7 @@ Status Attendant::start() {
     if (!stop_.valid() || fcntl(port_.context()->async_fd, F_SETFL, O_NONBLOCK) != 0) {
         return port_.error("watch for events", errno);
     }
-    return adapter::start_thread(thread_, "weft-verbs", [this] { run(); });
+    return modules::start_thread(thread_, "weft-verbs", [this] { run(); });
 }
 
 Status Attendant::start_qp() {

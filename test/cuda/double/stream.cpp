@@ -6,7 +6,7 @@
 #include "transport/cuda_common/copy_piece.hpp"
 #include "transport/cuda_common/reduce_kernel.hpp"
 #include "transport/cuda_common/stream_kernel.hpp"
-#include "transport/cuda_common/thread.hpp"
+#include "transport/module_thread.hpp"
 
 #include <condition_variable>
 #include <cstdlib>
@@ -87,7 +87,9 @@ void serve(Queue& queue, CUcontext context) {
 
 CUstream new_stream(CUcontext context) {
     auto queue = std::make_shared<Queue>();
-    weft::cuda::start_thread("cuda-double", [queue, context] { serve(*queue, context); }).detach();
+    weft::modules::try_start_thread("cuda-double", [queue, context] {
+        serve(*queue, context);
+    }).detach();
     return new CUstream_st{context, context->id, queue};
 }
 

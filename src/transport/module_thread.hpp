@@ -1,5 +1,5 @@
-// The threads of the transports that drive adapters. All of it is in this header, since modules
-// link to nothing of libweft.
+// Starts the threads of transport modules. All of it is in this header, since modules link to
+// nothing of libweft.
 #pragma once
 
 #include <weft/transport/status.hpp>
@@ -10,7 +10,7 @@
 #include <system_error>
 #include <thread>
 
-namespace weft::adapter {
+namespace weft::modules {
 
 /// Starts a thread that takes none of the program's signals. `name` has at most 15 characters.
 template <typename Body>
@@ -39,4 +39,17 @@ Status start_thread(std::thread& thread, const char* name, Body body) {
     return {};
 }
 
-} // namespace weft::adapter
+/// For a caller that can do the work itself: the thread is not joinable if there was no room for
+/// it.
+template <typename Body>
+std::thread try_start_thread(const char* name, Body body) noexcept {
+    std::thread thread;
+    try {
+        static_cast<void>(start_thread(thread, name, body));
+    } catch (const std::bad_alloc&) {
+        // That is no room either.
+    }
+    return thread;
+}
+
+} // namespace weft::modules
