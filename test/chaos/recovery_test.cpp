@@ -1,5 +1,6 @@
 // One fault at a chosen point, for each kind that the chaos test has shown to do harm.
 #include "chaos/script.hpp"
+#include "cuda/gpu.hpp"
 #include "network/network.hpp"
 
 #include <sys/socket.h>
@@ -311,6 +312,49 @@ WEFT_TEST(recovery_from_each_allocation_of_a_registration) {
         }
         CHECK_OK(weft_mem_free(side.context, memory)); // It is busy if a region has stayed behind.
     }
+}
+
+/// Process 0 owns the memory, and its service thread alone is at work when the allocation fails.
+bool export_meets_failure(Process& self, weft_memory_kind kind, int skipped) {
+    std::optional<Script> script;
+    Side side;
+    const Window window = side.window(kind, 64 * kib, 1);
+    const weft_key key = self.exchange(window.key);
+    weft_ep* ep = side.connect(self.exchange(side.address()));
+    side.prepare(ep);
+    if (self.index() == 0) {
+        script.emplace(exhaustion, "new", skipped);
+    }
+    self.quiet_barrier();
+    if (self.index() == 1) {
+        side.outcome(CALL(weft_ep_prepare(ep, &key, 1, nullptr)));
+    }
+    self.quiet_barrier();
+    employ(nullptr);
+    const bool has_struck = script && script->has_struck();
+    return self.exchange(has_struck) || has_struck;
+}
+
+WEFT_TEST(gpu_an_export_keeps_no_descriptor_whichever_allocation_fails) {
+    run_processes(2, [](Process& self) {
+        need_gpus();
+        const auto descriptors_now = [] {
+            gpu_free_bytes(); // The double closes those of freed memory then.
+            return open_descriptors();
+        };
+        for (const weft_memory_kind kind : {WEFT_MEMORY_CUDA_VMM, WEFT_MEMORY_CUDA_POOL}) {
+            export_meets_failure(self, kind, INT_MAX - 1);
+            self.quiet_barrier();
+            const std::size_t descriptors = descriptors_now();
+            int skipped = 0;
+            for (; export_meets_failure(self, kind, skipped); ++skipped) {
+                set_subject("allocation " + show(skipped));
+                wait_until([&] { return descriptors_now() <= descriptors; },
+                           "descriptors to close");
+            }
+            CHECK(skipped > 0);
+        }
+    });
 }
 
 } // namespace

@@ -7,6 +7,11 @@ chaos() { CHAOS_SEED=$2 CHAOS_ROUNDS=$3 "$TEST_SOURCE_DIR/test/chaos/run" "$1"; 
 
 {
     suite weft-test-chaos recovery exhaustion
+    if built_with CUDA; then
+        (use_the_drivers_double && suite weft-test-chaos gpu_an_export)
+    else
+        echo "ok 0 - exports of GPU memory # SKIP this build has no CUDA"
+    fi
     chaos default 1 8
     chaos tcp 11 5
     chaos hosts 21 5

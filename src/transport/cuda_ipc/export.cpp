@@ -21,8 +21,9 @@ Status get_legacy_handle(const Allocation& allocation, CUipcMemHandle& handle) {
 /// Takes over what an export call has left in `descriptor`.
 Status add_descriptor(CUresult exported, const int& descriptor, Parcel& parcel) {
     WEFT_TRY(check(exported, "export GPU memory as a file descriptor (is `ulimit -n` too low?)"));
-    parcel.descriptors.emplace_back(descriptor);
+    Descriptor owned(descriptor); // First, since the parcel may fail to grow.
     fcntl(descriptor, F_SETFD, FD_CLOEXEC);
+    parcel.descriptors.push_back(std::move(owned));
     return {};
 }
 
