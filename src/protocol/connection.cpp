@@ -20,7 +20,7 @@ Status status_from_peer(std::int32_t code, Bytes text) {
         return {};
     }
     return Status::error(failure_from_peer(code), "at the peer, ",
-                         std::string_view(reinterpret_cast<const char*>(text.data()), text.size()));
+                         text_from_peer({reinterpret_cast<const char*>(text.data()), text.size()}));
 }
 
 void Connection::submit(TaskQueue& queue, Task& task) {

@@ -8,6 +8,7 @@
 //   an idle channel    bye ► ◄ bye, and both close. Any other end means that the peer is lost.
 #pragma once
 
+#include "base/peer_status.hpp"
 #include "base/process.hpp"
 #include "resource/peer.hpp"
 #include "wireup/digest.hpp"
@@ -194,7 +195,9 @@ inline void put_outcome(Parcel& parcel, const Status& status) {
     if (!parcel.take(code) || !parcel.take_text(text) || code > WEFT_OK || code == WEFT_AGAIN) {
         return false;
     }
-    status = code == WEFT_OK ? Status() : Status::error(static_cast<weft_status>(code), text);
+    status = code == WEFT_OK
+                 ? Status()
+                 : Status::error(static_cast<weft_status>(code), text_from_peer(std::move(text)));
     return true;
 }
 

@@ -7,6 +7,7 @@ test_weft_test_unit_SOURCES = \
 	%D%/gate_test.cpp \
 	%D%/matching_test.cpp \
 	%D%/order_test.cpp \
+	%D%/peer_text_test.cpp \
 	%D%/queue_test.cpp \
 	%D%/ranking_test.cpp \
 	%D%/reduce_test.cpp \
