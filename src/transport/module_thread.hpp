@@ -9,6 +9,7 @@
 #include <csignal>
 #include <system_error>
 #include <thread>
+#include <utility>
 
 namespace weft::modules {
 
@@ -28,7 +29,7 @@ Status start_thread(std::thread& thread, const char* name, Body body) {
     };
     try {
         const BlockedSignals blocked;
-        thread = std::thread([name, body] {
+        thread = std::thread([name, body = std::move(body)] {
             pthread_setname_np(pthread_self(), name);
             body();
         });
@@ -45,7 +46,7 @@ template <typename Body>
 std::thread try_start_thread(const char* name, Body body) noexcept {
     std::thread thread;
     try {
-        static_cast<void>(start_thread(thread, name, body));
+        static_cast<void>(start_thread(thread, name, std::move(body)));
     } catch (const std::bad_alloc&) {
         // That is no room either.
     }
