@@ -18,8 +18,7 @@ void Reminders::keep(const Peer& member, std::uint64_t key, const Notice& word) 
 
 void Reminders::drop(const Peer& member, std::uint64_t key) {
     kept_.remove_if([&](const Reminder& reminder) {
-        return reminder.key == key && reminder.address.secret == member.address.secret &&
-               reminder.address.worker == member.address.worker;
+        return reminder.key == key && name_one_worker(reminder.address, member.address);
     });
 }
 

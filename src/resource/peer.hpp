@@ -30,6 +30,10 @@ struct PackedAddress {
 };
 static_assert(sizeof(PackedAddress) == WEFT_ADDRESS_SIZE);
 
+inline bool name_one_worker(const PackedAddress& left, const PackedAddress& right) {
+    return left.worker == right.worker && left.secret == right.secret;
+}
+
 /// What the protocol layer keeps for a peer in use.
 class PeerAttachment {
 public:
@@ -76,7 +80,7 @@ private:
 
         template <typename Left, typename Right>
         bool operator()(const Left& left, const Right& right) const {
-            return of(left).worker == of(right).worker && of(left).secret == of(right).secret;
+            return name_one_worker(of(left), of(right));
         }
     };
 

@@ -24,7 +24,7 @@ bool Mailbox::add_loss(const PackedAddress& peer, const Status& why, bool worker
     const auto arrival = std::find_if(mail_.rbegin(), mail_.rend(), [&](const Mail& mail) {
         const auto* connected = std::get_if<mail::Connected>(&mail);
         return connected != nullptr && connected->loss.ok() &&
-               connected->peer.worker == peer.worker && connected->peer.secret == peer.secret;
+               name_one_worker(connected->peer, peer);
     });
     if (arrival == mail_.rend()) {
         return false;
