@@ -1,6 +1,7 @@
 libinternal_la_SOURCES += \
 	%D%/arithmetic.hpp \
 	%D%/block_pool.hpp \
+	%D%/blocked_signals.hpp \
 	%D%/clock.hpp \
 	%D%/copy.hpp \
 	%D%/file.cpp %D%/file.hpp \

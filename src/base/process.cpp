@@ -1,11 +1,11 @@
 #include "base/process.hpp"
 
+#include "base/blocked_signals.hpp"
 #include "base/system.hpp"
 
 #include <pthread.h>
 #include <sys/socket.h>
 
-#include <csignal>
 #include <mutex>
 #include <unordered_set>
 
@@ -88,16 +88,7 @@ Socket::~Socket() {
 }
 
 std::thread start_thread(const char* name, std::function<void()> body) {
-    // A thread inherits its maker's mask, so blocking here leaves no moment in which it is open.
-    struct BlockedSignals {
-        sigset_t before{};
-        BlockedSignals() {
-            sigset_t all;
-            sigfillset(&all);
-            pthread_sigmask(SIG_SETMASK, &all, &before);
-        }
-        ~BlockedSignals() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
-    } const blocked;
+    const BlockedSignals blocked;
     std::thread thread(std::move(body));
     pthread_setname_np(thread.native_handle(), name);
     return thread;

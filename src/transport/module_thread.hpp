@@ -2,11 +2,12 @@
 // nothing of libweft.
 #pragma once
 
+#include "base/blocked_signals.hpp"
+
 #include <weft/transport/status.hpp>
 
 #include <pthread.h>
 
-#include <csignal>
 #include <system_error>
 #include <thread>
 #include <utility>
@@ -16,17 +17,6 @@ namespace weft::modules {
 /// Starts a thread that takes none of the program's signals. `name` has at most 15 characters.
 template <typename Body>
 Status start_thread(std::thread& thread, const char* name, Body body) {
-    // The thread inherits the mask, so it has no moment without it.
-    struct BlockedSignals {
-        BlockedSignals() {
-            sigset_t all;
-            sigfillset(&all);
-            pthread_sigmask(SIG_SETMASK, &all, &before);
-        }
-        ~BlockedSignals() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
-
-        sigset_t before{};
-    };
     try {
         const BlockedSignals blocked;
         thread = std::thread([name, body = std::move(body)] {
