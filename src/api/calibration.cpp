@@ -8,11 +8,21 @@ using namespace weft::api;
 
 namespace {
 
-Result<weft_memory_kind> host_kind(weft_memory_kind given) {
-    if (given == WEFT_MEMORY_DEFAULT || given == WEFT_MEMORY_HOST || given == WEFT_MEMORY_SHARED) {
-        return given == WEFT_MEMORY_DEFAULT ? WEFT_MEMORY_HOST : given;
+Result<Situation> situation_for(const Connection& connection, const weft_timing& given) {
+    if (given.local_memory == WEFT_MEMORY_CUDA && given.remote_memory == WEFT_MEMORY_CUDA) {
+        if (!connection.info.neighbour || connection.info.same_process) {
+            return invalid("cuda memory is calibrated between two processes on one GPU");
+        }
+        return situation_of(connection, given.op, WEFT_MEMORY_CUDA, WEFT_MEMORY_CUDA, true);
     }
-    return invalid("only host and shared memory can be calibrated");
+    std::array kinds = {given.local_memory, given.remote_memory};
+    for (weft_memory_kind& kind : kinds) {
+        kind = kind == WEFT_MEMORY_DEFAULT ? WEFT_MEMORY_HOST : kind;
+        if (kind != WEFT_MEMORY_HOST && kind != WEFT_MEMORY_SHARED) {
+            return invalid("only host and shared memory can be calibrated, or cuda on both sides");
+        }
+    }
+    return situation_of(connection, given.op, kinds[0], kinds[1], false);
 }
 
 Status add_timing(const Connection& connection, const weft_timing& given,
@@ -21,9 +31,8 @@ Status add_timing(const Connection& connection, const weft_timing& given,
         given.reserved != 0) {
         return invalid("op must be a put, a get or a send, and reserved 0");
     }
-    const Result<weft_memory_kind> local = host_kind(given.local_memory);
-    const Result<weft_memory_kind> remote = host_kind(given.remote_memory);
-    WEFT_TRY(local.ok() ? remote.status() : local.status());
+    const Result<Situation> situation = situation_for(connection, given);
+    WEFT_TRY(situation.status());
     if (given.protocol == nullptr || given.transport == nullptr || given.device == nullptr) {
         return invalid("the protocol, transport or device is null");
     }
@@ -38,8 +47,7 @@ Status add_timing(const Connection& connection, const weft_timing& given,
             "the length must be from 1 B to 1 TiB, and the times from 0.1 ns to 1,000 s");
     }
 
-    std::vector<Timing>& timings =
-        calibration.situations[situation_of(connection, given.op, *local, *remote)][path];
+    std::vector<Timing>& timings = calibration.situations[*situation][path];
     const auto place = std::find_if(timings.begin(), timings.end(),
                                     [&](const Timing& other) { return other.size >= timing.size; });
     if ((place != timings.end() && place->size == timing.size) ||

@@ -53,13 +53,13 @@ void Tuning::force(std::span<Candidate> candidates) const {
 }
 
 Situation situation_of(const Connection& connection, weft_op op, weft_memory_kind local,
-                       weft_memory_kind remote) {
+                       weft_memory_kind remote, bool on_one_gpu) {
     // Only a region can be mapped, so only there is shared memory any different.
     const auto plain = [](weft_memory_kind kind) {
         return kind_name(MemoryInfo{.kind = kind}.on_gpu() ? kind : WEFT_MEMORY_HOST);
     };
     const PeerInfo& peer = connection.info;
-    const char* near = peer.same_process ? "this-process" : "this-host";
+    const char* near = peer.same_process ? "this-process" : on_one_gpu ? "this-gpu" : "this-host";
     const char* direction = op == WEFT_OP_GET ? "get" : "put";
     return {op == WEFT_OP_SEND ? "send" : direction, plain(local),
             op == WEFT_OP_SEND ? plain(remote) : kind_name(remote),

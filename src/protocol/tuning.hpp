@@ -30,7 +30,8 @@ private:
 };
 
 /// For a connection that is ready. Kinds of memory that take the same paths are one.
+/// `on_one_gpu`: both buffers lie on the same GPU, whose times say nothing of those between two.
 Situation situation_of(const Connection& connection, weft_op op, weft_memory_kind local,
-                       weft_memory_kind remote);
+                       weft_memory_kind remote, bool on_one_gpu);
 
 } // namespace weft

@@ -15,7 +15,7 @@ struct Situation {
     std::string operation;
     std::string local_memory;
     std::string remote_memory;
-    /// "this-host" or "other-host".
+    /// "this-gpu", "this-host" or "other-host".
     std::string peer;
     /// The transport that carried the messages of the protocols, or "none".
     std::string lane;

@@ -38,6 +38,23 @@ std::vector<weft_timing> favouring(std::string_view alone, std::string_view in_a
     return timings;
 }
 
+std::vector<weft_timing> favouring_on_a_gpu(std::string_view favourite) {
+    std::vector<weft_timing> timings;
+    const auto add = [&](weft_op op, const char* transport, const char* device,
+                         std::initializer_list<const char*> protocols) {
+        for (const char* protocol : protocols) {
+            const double us = protocol == favourite ? 7.0 : 900;
+            timings.push_back({op, WEFT_MEMORY_CUDA, WEFT_MEMORY_CUDA, 0, protocol, transport,
+                               device, length, us, us});
+        }
+    };
+    add(WEFT_OP_SEND, "shm", "memory", {"eager", "pipelined", "stream", "bounce"});
+    add(WEFT_OP_SEND, "cuda_ipc", "gpu", {"read", "write"});
+    add(WEFT_OP_PUT, "shm", "memory", {"emulated"});
+    add(WEFT_OP_PUT, "cuda_ipc", "gpu", {"zcopy", "staged", "read"});
+    return timings;
+}
+
 weft_status save(Rank& rank, const std::vector<weft_timing>& timings, std::string* path = nullptr) {
     std::array<char, 512> name{};
     const weft_status status = rank.retry(CALL(weft_calibration_save(
@@ -123,6 +140,67 @@ WEFT_TEST(calibration_decides_the_protocol) {
             CHECK(rank.logged().empty());
             rank.barrier();
         }
+    });
+}
+
+WEFT_TEST(gpu_a_calibration_overrules_the_cost_of_a_switch) {
+    need_gpus();
+    need_host_paths();
+    run_processes(2, [](const Process& process) {
+        const Scratch folder;
+        for (const char* protocol : {"read", "write", "stream", "bounce"}) {
+            set_subject(protocol);
+            store(process, folder.path(), favouring_on_a_gpu(protocol));
+            Rank rank(process, at(folder.path()));
+            Link link(rank);
+            link.pass(rank.buffer(WEFT_MEMORY_CUDA, length), length);
+            CHECK_EQUAL(moved_by(rank, protocol), 1U);
+            CHECK(rank.logged().empty());
+            rank.barrier();
+        }
+    });
+}
+
+WEFT_TEST(gpu_times_on_one_device_do_not_count_between_two) {
+    need_gpus(2);
+    need_host_paths();
+    run_processes(2, [](const Process& process) {
+        const Scratch folder;
+        store(process, folder.path(), favouring_on_a_gpu("bounce"));
+        for (const int device : {0, 1}) {
+            Rank rank(process, at(folder.path()));
+            Link link(rank);
+            const Window window = rank.expose(
+                rank.buffer(WEFT_MEMORY_CUDA, length, {.device = link.sends ? 0 : device}));
+            const weft_key key = rank.exchange(window.key);
+            link.pass(window, length);
+            link.pass(window, length);
+            if (link.sends) {
+                weft_explain_params params{.op = WEFT_OP_SEND,
+                                           .remote_memory = WEFT_MEMORY_CUDA,
+                                           .buffer = window.data(),
+                                           .length = length};
+                CHECK_EQUAL(is_measured(rank.explain(rank.ep(), params)[0]), device == 0);
+                params = {.op = WEFT_OP_PUT, .buffer = window.data(), .key = key, .length = length};
+                CHECK_EQUAL(is_measured(rank.explain(rank.ep(), params)[0]), device == 0);
+            }
+            rank.barrier();
+        }
+    });
+}
+
+WEFT_TEST(gpu_a_send_among_many_is_explained_as_it_is_sent) {
+    need_gpus();
+    need_host_paths();
+    run_ranks(2, [](Rank& rank) {
+        const Buffer buffer = rank.buffer(WEFT_MEMORY_CUDA, 512 * kib);
+        weft_explain_params params{.op = WEFT_OP_SEND,
+                                   .remote_memory = WEFT_MEMORY_CUDA,
+                                   .buffer = buffer.data(),
+                                   .length = buffer.size()};
+        CHECK_EQUAL(rank.explain(rank.ep(), params)[0].protocol, "bounce");
+        params.flags = WEFT_EXPLAIN_BUSY;
+        CHECK_EQUAL(rank.explain(rank.ep(), params)[0].transport, "cuda_ipc");
     });
 }
 

@@ -36,6 +36,24 @@ later_programs_choose_what_was_fastest() {
     equal "$stderr" ""
 }
 
+paths_on_a_gpu_are_timed() {
+    local operation
+    "$1"
+    export WEFT_CALIBRATION=gpu
+    rm -f gpu
+    exits_with 0 info --calibrate --time 1ms --json
+    [[ $stderr != *"could not be timed"* ]]
+    equal "$(over_rows "*sorted({row['protocol'] for row in rows
+        if (row['op'], row['remote_memory']) == ('send', 'cuda')})" <<<"$stdout")" \
+        "bounce eager pipelined read stream write"
+    for operation in send "send --stream" put get; do
+        # shellcheck disable=SC2086 # It may have a flag.
+        equal "$(is_measured $operation --mem cuda) $(is_measured $operation --mem cuda-vmm)" "True False"
+    done
+    exits_with 0 "$TEST_BUILD_DIR/weft-perf" tag_bw --mem cuda --size 8,70000,3M --verify --time 1ms
+    equal "$stderr" ""
+}
+
 # Gives the paths of each situation in a file times by which they win in turn.
 let_paths_take_turns() {
     python3 - "$1" <<'END'
@@ -135,6 +153,8 @@ bad_flags_and_settings_are_named() {
 }
 
 check "later programs choose what the calibration found fastest" later_programs_choose_what_was_fastest
+check "paths on the driver's double are timed" paths_on_a_gpu_are_timed use_the_drivers_double
+check "paths on a GPU are timed" paths_on_a_gpu_are_timed need_gpu
 check "--explain shows every range in which a path wins" every_range_of_a_path_is_shown
 check "--listen and --connect each save a file" two_programs_each_save_a_file
 check "both programs must have the same task" both_must_have_the_same_task

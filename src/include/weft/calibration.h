@@ -11,8 +11,9 @@ WEFT_BEGIN_DECLARATIONS
 
 /** What one path took at one length. */
 typedef struct weft_timing {
-    weft_op op;                    /**< WEFT_OP_PUT, WEFT_OP_GET or WEFT_OP_SEND. */
-    weft_memory_kind local_memory; /**< Both are host (the default) or shared. */
+    weft_op op; /**< WEFT_OP_PUT, WEFT_OP_GET or WEFT_OP_SEND. */
+    /** Each is host (the default) or shared; or both are cuda, and lay on one and the same GPU. */
+    weft_memory_kind local_memory;
     weft_memory_kind remote_memory;
     uint32_t reserved;
     const char* protocol; /**< These three as weft_ep_explain gives them. */

@@ -36,7 +36,7 @@ void Delivery::start(Status failure) {
     connection_ = source.connection;
     wanted_ = std::min(arrival.length, target.length);
     answering_ = false;
-    landing_.avoid_switch = (arrival.label.flags & lone_on_gpu) != 0;
+    landing_.avoid_switch = arrival.label.is_lone_on_gpu();
     begin();
     note(std::move(failure));
     note(arrival.failure);
@@ -82,7 +82,7 @@ void Delivery::fetch(std::uint64_t position, std::uint64_t length) {
                       .peer = static_cast<weft_memory_kind>(label.memory),
                       .contiguous = target.is_contiguous(),
                       .registered = target.is_open_to(WEFT_REGION_WRITE),
-                      .lone_on_gpu = (label.flags & lone_on_gpu) != 0,
+                      .shares_gpu = (label.flags & shares_gpu) != 0,
                       .in_stream = (label.flags & in_stream) != 0};
     if (LoanTerms terms{}; LoanTerms::read(*connection_, arrival_->loan(), terms)) {
         LoanTerms::for_each(arrival_->loan(), [&](const LoanTerms& part, Bytes /*own*/) {

@@ -90,7 +90,7 @@ public:
         if (survey_.has(can_message)) {
             all.push_back(stream());
         }
-        if (question_.sending && question_.lone_on_gpu && survey_.has(can_map) &&
+        if (question_.sending && question_.is_lone_on_gpu() && survey_.has(can_map) &&
             connection_.lanes[slot_].endpoint != nullptr) {
             all.push_back(bounce());
         }
@@ -200,7 +200,7 @@ private:
         } else if ((question_.loans & Question::slot_bit(slot_)) == 0) {
             rule_out(candidate, Verdict::unsuitable, "the sender has not lent its buffer there");
         }
-        if (question_.lone_on_gpu && mover.memory.on_gpu() && lender.memory.on_gpu()) {
+        if (question_.is_lone_on_gpu() && mover.memory.on_gpu() && lender.memory.on_gpu()) {
             extra_ns += gpu_switch_ns;
         }
         candidate.time = Curve::of(cost).plus(extra_ns);
@@ -276,7 +276,8 @@ void limit_sizes(Candidate& candidate, const Preferences& preferences, const Que
         limit(candidate, 0, usual_most_eager,
               concat("a message over ", format_bytes(usual_most_eager), " waits for its receive"));
     } else {
-        limit(candidate, question.busy ? 1 : WEFT_INJECT_MAX + 1, any_size,
+        const bool many_on_gpu = question.in_stream && question.own.on_gpu();
+        limit(candidate, many_on_gpu ? 1 : WEFT_INJECT_MAX + 1, any_size,
               "a short message does not wait for its receive");
     }
 }
@@ -289,9 +290,9 @@ void add_measurements(const Connection& connection, const Question& question,
         })) {
         return;
     }
-    connection.engine.tuning.measure(
-        situation_of(connection, WEFT_OP_SEND, question.own.kind, question.peer),
-        question.in_stream ? Pace::stream : Pace::lone, all);
+    connection.engine.tuning.measure(situation_of(connection, WEFT_OP_SEND, question.own.kind,
+                                                  question.peer, question.shares_gpu),
+                                     question.in_stream ? Pace::stream : Pace::lone, all);
 }
 
 /// In one message the two are the same on the wire, so only noise can favour a pipeline. That
@@ -337,7 +338,7 @@ std::uint64_t Preferences::runt_size(const Connection& connection, MemoryInfo me
 std::string Question::subject() const {
     return concat(sending ? "send from " : "receive from ", kind_name(sending ? own.kind : peer),
                   sending ? " to " : " into ", kind_name(sending ? peer : own.kind), " memory",
-                  busy || in_stream ? ", among many" : "");
+                  in_stream ? ", among many" : "");
 }
 
 Ranking rank_message(Connection& connection, const Preferences& preferences,

@@ -53,16 +53,15 @@ struct Question {
     bool contiguous = true;
     bool registered = false;
     bool refused = false;
-    /// The message comes alone, and both processes may be using one GPU.
-    bool lone_on_gpu = false;
-    /// Many GPU messages to this peer are under way.
-    bool busy = false;
-    /// Other messages to this peer are under way, and a calibration may know what is best then.
+    /// Both processes may be using one GPU.
+    bool shares_gpu = false;
+    /// Many GPU messages to this peer are under way; or, with a calibration, any from the host.
     bool in_stream = false;
     /// For a receiver: the slots of the sender's loan.
     std::uint64_t loans = 0;
 
     bool operator==(const Question&) const = default;
+    [[nodiscard]] bool is_lone_on_gpu() const { return shares_gpu && !in_stream; }
     [[nodiscard]] std::string subject() const;
 };
 

@@ -26,10 +26,10 @@ Question Destination::question(const Buffer& buffer) {
     if (std::exchange(own_device_, buffer.memory.device) != buffer.memory.device) {
         own_gpu_ = gpu_mark(connection.engine, own_device_);
     }
+    asked.in_stream = gpu_sends >= many_gpu_sends;
     // Until the receiver has said, it is taken to share the GPU: that mistake costs far less.
-    asked.busy = gpu_sends >= many_gpu_sends;
-    asked.lone_on_gpu = !asked.busy && connection.info.neighbour && !connection.info.same_process &&
-                        (receiver_gpu == 0 || receiver_gpu == own_gpu_);
+    asked.shares_gpu = connection.info.neighbour && !connection.info.same_process &&
+                       (receiver_gpu == 0 || receiver_gpu == own_gpu_);
     return asked;
 }
 
@@ -190,13 +190,13 @@ void Send::prepare() {
     }
     state_ = State::planned;
     label_.memory = static_cast<std::uint8_t>(buffer_.memory.kind);
-    if (question_.lone_on_gpu) {
-        label_.flags |= lone_on_gpu;
+    if (question_.shares_gpu) {
+        label_.flags |= shares_gpu;
     }
     if (question_.in_stream) {
         label_.flags |= in_stream;
     }
-    feeder_.open(buffer_, 0, status().ok() ? pushed_ : 0, question_.lone_on_gpu, *this);
+    feeder_.open(buffer_, 0, status().ok() ? pushed_ : 0, is_lone_on_gpu(), *this);
 }
 
 /// If there is no room, the envelope goes without a loan and the receiver finds another way.

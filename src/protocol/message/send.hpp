@@ -103,7 +103,7 @@ public:
     void conclude(Status status);
 
     [[nodiscard]] const Buffer& buffer() const { return buffer_; }
-    [[nodiscard]] bool is_lone_on_gpu() const { return (label_.flags & lone_on_gpu) != 0; }
+    [[nodiscard]] bool is_lone_on_gpu() const { return label_.is_lone_on_gpu(); }
     /// Whether the receiver may ask for this range. It asks twice at most.
     bool takes_request(std::uint64_t position, std::uint64_t length) {
         return ++requests_ <= 2 && length > 0 && position >= pushed_ &&

@@ -28,8 +28,8 @@ enum Flags : std::uint8_t {
     has_immediate = 1U << 0,
     /// The sender waits for an Outcome even if it has pushed everything.
     wants_outcome = 1U << 1,
-    /// It comes alone, from a GPU that the receiver may be using too: see `Copy::avoid_switch`.
-    lone_on_gpu = 1U << 2,
+    /// It comes from a GPU that the receiver may be using too.
+    shares_gpu = 1U << 2,
     /// The loan is of a copy in pinned memory, made to be read.
     bounced = 1U << 3,
     /// The sender has chosen its part as for one of a stream, and so should the receiver.
@@ -49,6 +49,10 @@ struct Label {
     std::uint8_t unused[3];
 
     [[nodiscard]] std::size_t header_room() const { return (header_length + 7U) & ~std::size_t{7}; }
+    /// See `Copy::avoid_switch`.
+    [[nodiscard]] bool is_lone_on_gpu() const {
+        return (flags & (shares_gpu | in_stream)) == shares_gpu;
+    }
     [[nodiscard]] bool makes_sense() const {
         return space < active_space ? header_length == 0
                                     : space == active_space && tag < WEFT_AM_IDS &&

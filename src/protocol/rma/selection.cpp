@@ -4,6 +4,8 @@
 #include "protocol/survey.hpp"
 #include "wireup/address.hpp"
 
+#include <algorithm>
+
 namespace weft {
 namespace {
 
@@ -187,6 +189,17 @@ Status prepare(Connection& connection, const RmaQuestion& question, const Candid
         as_it_is ? question.local : StagingPool::memory);
 }
 
+bool is_on_one_gpu(const Engine& engine, const RmaQuestion& question) {
+    if (question.region == nullptr || !question.local.on_gpu() || engine.memory.gpu() == nullptr) {
+        return false;
+    }
+    const Result<GpuUuid> own = engine.memory.gpu()->uuid(question.local.device);
+    return own.ok() && std::ranges::any_of(question.region->imports, [&](const auto& import) {
+               const GpuUuid* theirs = import.memory == nullptr ? nullptr : import.memory->gpu();
+               return theirs != nullptr && *theirs == *own;
+           });
+}
+
 /// Rules out the first winner that cannot be prepared. False if all of them could be.
 bool drop_unprepared(Connection& connection, const RmaQuestion& question, Ranking& ranking) {
     for (const Threshold& threshold : ranking.thresholds) {
@@ -225,9 +238,10 @@ Ranking rank_rma(Connection& connection, const RmaQuestion& question) {
     add_stripes(connection, candidates, id(RmaProtocol::zero_copy), "striped");
     // A copy by the CPU ends within its call, so nothing shows whether it is one of a stream.
     const weft_op op = question.direction == Direction::put ? WEFT_OP_PUT : WEFT_OP_GET;
-    connection.engine.tuning.measure(
-        situation_of(connection, op, question.local.kind, question.remote.kind), Pace::either,
-        candidates);
+    connection.engine.tuning.measure(situation_of(connection, op, question.local.kind,
+                                                  question.remote.kind,
+                                                  is_on_one_gpu(connection.engine, question)),
+                                     Pace::either, candidates);
     connection.engine.tuning.force(candidates);
     const bool polled =
         question.region != nullptr && (question.region->bounds.flags & WEFT_REGION_POLLED) != 0;

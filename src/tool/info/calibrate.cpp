@@ -51,7 +51,7 @@ std::string save(const Ep& ep, const std::vector<Contender>& contenders) {
     for (const Contender& contender : contenders) {
         for (const Trial& trial : contender.trials) {
             if (trial.has_run()) {
-                timings.push_back({contender.workload.op, WEFT_MEMORY_HOST,
+                timings.push_back({contender.workload.op, contender.workload.local_memory(),
                                    contender.workload.remote_memory, 0, contender.protocol.c_str(),
                                    contender.transport.c_str(), contender.device.c_str(),
                                    trial.size, trial.by_pace[alone].typical_us(),
@@ -64,7 +64,7 @@ std::string save(const Ep& ep, const std::vector<Contender>& contenders) {
 
 /// A process with a user of its own saves and reports; one that was started here does not.
 void take_part(const Survey& survey, perf::SideChannel& channel, bool leads, bool has_user) {
-    Trials trials(channel, leads);
+    Trials trials(channel, leads, survey.place.empty());
     std::string path;
     const auto store = [&](const std::vector<Contender>& contenders) {
         if (!survey.audits) {

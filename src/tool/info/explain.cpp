@@ -164,8 +164,7 @@ void print_paths(const Question& question, const Candidates& candidates, const W
             .print_all(usable);
         std::puts(has(candidates.front(), WEFT_CANDIDATE_MEASURED)
                       ? "\nTimes are predictions from this machine's calibration."
-                      : "\nTimes are predictions from estimates; weft-info --calibrate measures "
-                        "those on the host.");
+                      : "\nTimes are predictions from estimates; see weft-info --calibrate.");
         std::puts("A direct path works while the peer does not poll.");
     }
     print_winners(question, winners);

@@ -63,7 +63,7 @@ void declare(CLI::App& app, Flags& flags) {
                                       "Diagnose this machine, and move data on each transport");
     CLI::Option* calibrate = app.add_flag(
         "--calibrate", flags.calibrate,
-        "Time every path on host memory, and save the times\nwhere WEFT_CALIBRATION says");
+        "Time every path on host and GPU memory, and save the\ntimes where WEFT_CALIBRATION says");
     CLI::Option* audit = app.add_flag("--audit", flags.audit,
                                       "Time them likewise, and compare with what Weft chooses");
     CLI::Option* time =

@@ -77,8 +77,10 @@ void print_calibration(const std::vector<Contender>& contenders, const std::stri
                        Format format) {
     for (const Contender& contender : contenders) {
         if (std::ranges::none_of(contender.trials, &Trial::has_run)) {
-            std::fprintf(stderr, "weft-info: %s could not be timed, so %ss go on by estimates\n",
-                         contender.name().c_str(), weft_op_name(contender.workload.op));
+            std::fprintf(stderr,
+                         "weft-info: %s could not be timed, so %ss on %s memory go by estimates\n",
+                         contender.name().c_str(), weft_op_name(contender.workload.op),
+                         weft_memory_kind_name(contender.workload.remote_memory));
         } else if (format == Format::json) {
             print_timings(contender, path);
         }

@@ -15,14 +15,16 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr std::array<Workload, 5> workloads{{{WEFT_OP_SEND, WEFT_MEMORY_HOST},
-                                             {WEFT_OP_PUT, WEFT_MEMORY_HOST},
-                                             {WEFT_OP_PUT, WEFT_MEMORY_SHARED},
-                                             {WEFT_OP_GET, WEFT_MEMORY_HOST},
-                                             {WEFT_OP_GET, WEFT_MEMORY_SHARED}}};
+constexpr std::array<Workload, 5> host_workloads{{{WEFT_OP_SEND, WEFT_MEMORY_HOST},
+                                                  {WEFT_OP_PUT, WEFT_MEMORY_HOST},
+                                                  {WEFT_OP_PUT, WEFT_MEMORY_SHARED},
+                                                  {WEFT_OP_GET, WEFT_MEMORY_HOST},
+                                                  {WEFT_OP_GET, WEFT_MEMORY_SHARED}}};
 
 /// Many short samples, spread over the run, see through a machine's drift; few long ones do not.
 constexpr double sample_seconds = 0.0005;
+/// On a GPU, one sample spans several of its switches between the processes.
+constexpr double gpu_sample_seconds = 0.002;
 /// A path that took so many times as long as another, twice, is not timed again at that size.
 constexpr double hopeless = 2.5;
 /// After an operation this slow, bandwidth is all that counts, and larger sizes are left out.
@@ -77,18 +79,36 @@ perf::Plan plan_for(Workload workload, Pace pace, std::uint64_t largest) {
         plan.test = workload.op == WEFT_OP_PUT ? "put_bw" : "get_bw";
     }
     plan.sizes = {largest};
+    plan.memory[perf::local_side].kind = workload.local_memory();
     plan.memory[perf::remote_side].kind = workload.remote_memory;
-    plan.seconds = sample_seconds;
+    plan.seconds = workload.on_gpu() ? gpu_sample_seconds : sample_seconds;
     plan.polled = true;
     return plan;
 }
 
-Entries list_paths(const perf::Rank& rank, weft_op op, std::span<const std::uint64_t> sizes) {
+/// A stream on a GPU is long enough for its copies to share launches and switches.
+std::uint64_t window_for(Workload workload, std::uint64_t size) {
+    constexpr std::uint64_t in_flight = 2 << 20;
+    return std::clamp<std::uint64_t>(in_flight / size, workload.on_gpu() ? 16 : 3, 64);
+}
+
+bool has_gpu(const Context& context) {
+    try {
+        return Memory(context, 256, WEFT_MEMORY_CUDA).get() != nullptr;
+    } catch (const Error&) {
+        return false;
+    }
+}
+
+Entries list_paths(const perf::Rank& rank, Workload workload,
+                   std::span<const std::uint64_t> sizes) {
     Entries entries{};
     for (std::size_t index = 0; index < sizes.size(); ++index) {
         weft_explain_params params{};
-        params.op = op;
+        params.op = workload.op;
+        params.local_memory = workload.local_memory();
         params.key = rank.key(perf::remote_side);
+        params.remote_memory = params.key == 0 ? workload.remote_memory : WEFT_MEMORY_DEFAULT;
         params.length = sizes[index];
         const Explanation explanation = rank.ep().explain(params);
         for (const weft_candidate& candidate : explanation.candidates()) {
@@ -129,8 +149,7 @@ struct Entrant {
 
     /// Returns the microseconds, which both sides get alike.
     double time(Trial& trial) {
-        constexpr std::uint64_t in_flight = 2 << 20;
-        plan.window = pace == alone ? 1 : std::clamp<std::uint64_t>(in_flight / trial.size, 3, 64);
+        plan.window = pace == alone ? 1 : window_for(contender.workload, trial.size);
         const perf::Measurement measurement = runner.measure(trial.size);
         const double us = measurement.seconds / measurement.transfers * 1e6;
         if (runner.rank().agree(int{has_carried(contender, measurement)}) != 0) {
@@ -223,11 +242,24 @@ double Trial::Figure::typical_us() const {
     return std::accumulate(first, last, 0.0) / static_cast<double>(last - first);
 }
 
+std::vector<Workload> Trials::find_workloads(const Context& context) {
+    std::vector<Workload> workloads(host_workloads.begin(), host_workloads.end());
+    // A GPU in exclusive mode serves only one of the two.
+    const std::string own = see_same_gpus_ && has_gpu(context) ? "a GPU" : "none";
+    channels_[0]->send(own);
+    if (channels_[0]->receive() == own && own != "none") {
+        for (const weft_op op : {WEFT_OP_SEND, WEFT_OP_PUT, WEFT_OP_GET}) {
+            workloads.push_back({op, WEFT_MEMORY_CUDA});
+        }
+    }
+    return workloads;
+}
+
 std::vector<Contender> Trials::find_contenders(std::span<const std::uint64_t> sizes,
                                                bool with_automatic) {
     std::vector<Contender> contenders;
     const Context context = make_context({{"CALIBRATION", "off"}});
-    for (const Workload workload : workloads) {
+    for (const Workload workload : find_workloads(context)) {
         const perf::Plan plan = plan_for(workload, in_a_stream, 8);
         perf::Runner runner(plan, perf::method_of(plan), context, index(), channels_);
         if (runner.rank().shares_cpu()) {
@@ -235,7 +267,7 @@ std::vector<Contender> Trials::find_contenders(std::span<const std::uint64_t> si
                                      "mean nothing: give them two");
         }
         const Entries entries =
-            runner.rank().agree(leads_ ? list_paths(runner.rank(), workload.op, sizes) : Entries());
+            runner.rank().agree(leads_ ? list_paths(runner.rank(), workload, sizes) : Entries());
         runner.finish();
 
         const auto add = [&](const Entry& entry) {
@@ -309,7 +341,7 @@ void Trials::race(std::span<Contender> rivals, Pace pace, const std::function<bo
 
 void Trials::with_endpoint(const std::function<void(const Ep&)>& use) {
     const Context context = make_context();
-    const perf::Plan plan = plan_for(workloads.front(), alone, 8);
+    const perf::Plan plan = plan_for(host_workloads.front(), alone, 8);
     perf::Runner runner(plan, perf::method_of(plan), context, index(), channels_);
     use(runner.rank().ep());
     runner.finish();

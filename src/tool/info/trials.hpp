@@ -9,11 +9,15 @@
 
 namespace weft::tool {
 
-/// An operation on one kind of memory. A put's or get's local buffer is always malloc's.
+/// An operation on one kind of memory.
 struct Workload {
     weft_op op;
     weft_memory_kind remote_memory;
 
+    [[nodiscard]] bool on_gpu() const { return remote_memory == WEFT_MEMORY_CUDA; }
+    [[nodiscard]] weft_memory_kind local_memory() const {
+        return on_gpu() ? WEFT_MEMORY_CUDA : WEFT_MEMORY_HOST;
+    }
     bool operator==(const Workload&) const = default;
 };
 
@@ -52,8 +56,10 @@ struct Contender {
 
 class Trials {
 public:
-    /// The leader starts the operations, and decides for both.
-    Trials(perf::SideChannel& channel, bool leads) : channels_{&channel}, leads_(leads) {}
+    /// The leader starts the operations, and decides for both. `see_same_gpus`: the first GPU, if
+    /// there is one, is the same for both processes.
+    Trials(perf::SideChannel& channel, bool leads, bool see_same_gpus)
+        : channels_{&channel}, leads_(leads), see_same_gpus_(see_same_gpus) {}
 
     /// Each path that can be used, with those of the sizes that it takes.
     [[nodiscard]] std::vector<Contender> find_contenders(std::span<const std::uint64_t> sizes,
@@ -70,11 +76,13 @@ public:
 private:
     /// `goes_on` is asked after each round.
     void race(std::span<Contender> rivals, Pace pace, const std::function<bool()>& goes_on);
+    std::vector<Workload> find_workloads(const Context& context);
     bool agree(bool leaders_word);
     [[nodiscard]] std::size_t index() const { return leads_ ? 0 : 1; }
 
     std::array<perf::SideChannel*, 1> channels_;
     bool leads_;
+    bool see_same_gpus_;
 };
 
 } // namespace weft::tool

@@ -32,6 +32,7 @@ public:
         const Imported::View* view = imported_.view_for(local);
         return view != nullptr ? view->address + offset : nullptr;
     }
+    [[nodiscard]] const GpuUuid* gpu() const override { return &imported_.gpu(); }
 
 private:
     Imported imported_;

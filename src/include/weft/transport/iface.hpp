@@ -116,6 +116,8 @@ public:
     /// After `Endpoint::prepare` for a GPU's memory: the range's first byte as that GPU's kernels
     /// see it, or null if they do not.
     [[nodiscard]] virtual std::byte* seen_from(MemoryInfo /*local*/) const { return nullptr; }
+    /// The GPU of this host that holds the range; null if there is none, or it is not known.
+    [[nodiscard]] virtual const GpuUuid* gpu() const { return nullptr; }
     /// With `can_map`: the range's first byte.
     std::byte* mapped = nullptr;
 };
