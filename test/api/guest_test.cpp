@@ -2,6 +2,7 @@
 // takes of them.
 #include "api/scenario.hpp"
 
+#include <malloc.h>
 #include <sched.h>
 #include <unistd.h>
 
@@ -151,11 +152,14 @@ WEFT_TEST(every_worker_of_a_context_serves_its_regions) {
 
 WEFT_TEST(a_context_leaves_the_process_as_it_was) {
     run_processes(2, [](Process& process) {
+        // Else glibc keeps empty heaps mapped, where threads have freed a provider's large buffers.
+        mallopt(M_ARENA_MAX, 1);
         { const Side warm_up; } // A module, once loaded, stays.
         const std::string state = process_state();
         const std::size_t descriptors = open_descriptors();
         const std::size_t threads = running_threads();
         std::size_t mappings = 0;
+        std::size_t allocated = 0;
         for (int round = 0; round < 8; ++round) {
             {
                 Rank rank(process);
@@ -172,8 +176,10 @@ WEFT_TEST(a_context_leaves_the_process_as_it_was) {
             CHECK_EQUAL(open_descriptors(), descriptors);
             wait_until([&] { return running_threads() == threads; }, "its threads to end");
             mappings = round == 1 ? memory_mappings() : mappings;
+            allocated = round == 1 ? allocated_bytes() : allocated;
         }
         CHECK(memory_mappings() <= mappings + 2);
+        CHECK(allocated_bytes() <= allocated + 256 * kib);
     });
 }
 

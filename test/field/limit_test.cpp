@@ -3,7 +3,6 @@
 #include "network/network.hpp"
 
 #include <fcntl.h>
-#include <malloc.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -76,11 +75,6 @@ std::size_t rings_touched() {
         }
     }
     return touched;
-}
-
-std::size_t allocated_bytes() {
-    const struct mallinfo2 heap = mallinfo2();
-    return heap.uordblks + heap.hblkhd;
 }
 
 } // namespace

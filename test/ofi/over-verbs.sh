@@ -11,7 +11,8 @@ if [[ ${1-} == --in-guest ]]; then
     export TEST_BRIEF=1 CK_TIMEOUT_MULTIPLIER=4 WEFT_HANDSHAKE_TIMEOUT=30s
     export WEFT_OFI_PROBE_TIMEOUT=20s
     suite weft-test-conformance ofi_notifies
-    # Libfabric 2 starts sooner, but needs a setting under which that rule stalls: see
+    suite weft-test-api notifications_wait_for_a_target a_notification_outlives '~notification'
+    # Libfabric 2 starts sooner, but needs a setting under which those tests stall: see
     # docs/transports.md.
     if [[ -e $TEST_LIBFABRIC_2 ]]; then
         use_libfabric_2
@@ -19,7 +20,7 @@ if [[ ${1-} == --in-guest ]]; then
     fi
     suite weft-test-conformance ofi_ ^fails_only_the_accesses ^ofi_notifies
     echo "ok 0 - ofi_fails_only_the_accesses_by_a_withdrawn_key # SKIP rxm drops the connection"
-    core_api ^after_fork
+    core_api ^after_fork ^notifications_wait_for_a_target ^a_notification_outlives
     echo "ok 0 - after_fork # SKIP the verbs provider is of no use in a forked child"
     ! built_with VERBS || suite weft-test-verbs over_ofi
     exit

@@ -1,6 +1,7 @@
 #include "support/processes.hpp"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
@@ -350,6 +351,11 @@ std::size_t memory_mappings() {
 
 std::size_t running_threads() {
     return entries_in("/proc/self/task");
+}
+
+std::size_t allocated_bytes() {
+    const struct mallinfo2 heap = mallinfo2();
+    return heap.uordblks + heap.hblkhd;
 }
 
 std::size_t resident_bytes() {

@@ -102,10 +102,11 @@ void enter_new_namespaces(int flags);
 /// Gives this process and its children an empty /dev/shm of their own, which is also their TMPDIR.
 void mount_own_shm(std::size_t bytes);
 
-/// How many descriptors, mappings and threads this process has, and its resident memory.
+/// How many descriptors, mappings and threads this process has, and its memory.
 std::size_t open_descriptors();
 std::size_t memory_mappings();
 std::size_t running_threads();
+std::size_t allocated_bytes();
 std::size_t resident_bytes();
 
 } // namespace weft::test
