@@ -9,32 +9,58 @@
 
 namespace weft {
 
-/// GB/s at which one core copies, within the caches and beyond them. The AMD figures were measured
-/// on EPYC (Zen 5); the others are cautious guesses.
-struct CopySpeed {
-    static constexpr std::uint64_t cache_bytes = std::uint64_t{8} << 20;
+/// What it costs to move host memory, by the kind of processor. The figures for AMD were measured
+/// on EPYC and those for Intel on a Xeon (Sapphire Rapids); the others are cautious guesses.
+class HostCosts {
+public:
+    explicit HostCosts(CpuKind cpu) : figures_(figures_of(cpu)) {}
 
-    double cached;
-    double uncached;
+    /// One core's own copy, or something that runs at `share` of its speed.
+    [[nodiscard]] Cost copy(double latency_ns, double overhead_ns, double share = 1) const {
+        return cost(latency_ns, overhead_ns,
+                    {figures_.copy.cached * share, figures_.copy.uncached * share});
+    }
+    /// Two copies through shared memory, on two cores at once. On EPYC that holds for cores that
+    /// share a cache; between others it has a quarter of the speed.
+    [[nodiscard]] Cost ring() const { return cost(figures_.ring_ns, 25, figures_.ring); }
+    /// A copy by the kernel, which pins each page first.
+    [[nodiscard]] Cost kernel_copy() const { return cost(0, figures_.call_ns, figures_.kernel); }
 
-    static CopySpeed of(CpuKind cpu) {
+private:
+    /// GB/s within the caches, and beyond them.
+    struct Speed {
+        double cached;
+        double uncached;
+    };
+
+    struct Figures {
+        std::uint64_t cache_bytes;
+        Speed copy;
+        Speed ring;
+        Speed kernel;
+        double ring_ns;
+        double call_ns;
+    };
+
+    static Figures figures_of(CpuKind cpu) {
         switch (cpu) {
         case CpuKind::amd:
-            return {30, 14};
+            return {8 << 20, {30, 14}, {16.5, 7.7}, {12, 5.6}, 80, 500};
         case CpuKind::intel:
-            return {15, 10};
+            return {1280 << 10, {33, 11}, {12.5, 9.5}, {19, 8.5}, 200, 750};
         case CpuKind::arm:
         case CpuKind::other:
             break;
         }
-        return {12, 8};
+        return {8 << 20, {12, 8}, {6.6, 4.4}, {4.8, 3.2}, 80, 500};
     }
 
-    /// The cost of something that runs at `share` of this speed.
-    [[nodiscard]] Cost cost(double latency_ns, double overhead_ns, double share) const {
-        return {{{0, latency_ns, overhead_ns, cached * share},
-                 {cache_bytes, latency_ns, overhead_ns, uncached * share}}};
+    [[nodiscard]] Cost cost(double latency_ns, double overhead_ns, Speed speed) const {
+        return {{{0, latency_ns, overhead_ns, speed.cached},
+                 {figures_.cache_bytes, latency_ns, overhead_ns, speed.uncached}}};
     }
+
+    Figures figures_;
 };
 
 /// A put or get on memory that this process has mapped.

@@ -154,7 +154,8 @@ WEFT_TEST(gpu_a_calibration_overrules_the_cost_of_a_switch) {
             Rank rank(process, at(folder.path()));
             Link link(rank);
             link.pass(rank.buffer(WEFT_MEMORY_CUDA, length), length);
-            CHECK_EQUAL(moved_by(rank, protocol), 1U);
+            // A write would make the GPU switch whenever another size is read.
+            CHECK_EQUAL(moved_by(rank, protocol), protocol == std::string("write") ? 0U : 1U);
             CHECK(rank.logged().empty());
             rank.barrier();
         }

@@ -17,6 +17,8 @@ public:
 
     /// Null if there is no room, or no pinned memory to be had. The area is made on first use.
     std::byte* take(std::size_t length, int device);
+    /// After a `take`: whether there is an area at all.
+    [[nodiscard]] bool is_usable() const { return usable_; }
     void give_back(const std::byte* bytes, std::size_t length);
 
     /// After `take` has succeeded.

@@ -19,8 +19,6 @@ constexpr std::uint8_t id(Protocol protocol) {
 
 /// The work of a rendezvous on both sides, apart from its messages.
 constexpr double rendezvous_ns = 200;
-/// Two processes on one GPU wait this long when it switches between them (H100, driver 580).
-constexpr double gpu_switch_ns = 145'000;
 /// A region for one operation: a look-up through both service threads, and a mapping.
 constexpr double registering_ns = 500'000;
 /// Two cores that copy half each share the memory system, and take this part of one's time (EPYC,
@@ -201,7 +199,7 @@ private:
             rule_out(candidate, Verdict::unsuitable, "the sender has not lent its buffer there");
         }
         if (question_.is_lone_on_gpu() && mover.memory.on_gpu() && lender.memory.on_gpu()) {
-            extra_ns += gpu_switch_ns;
+            extra_ns += std::chrono::duration<double, std::nano>(gpu_switch_time).count();
         }
         candidate.time = Curve::of(cost).plus(extra_ns);
         survey_.weigh_distance(question_.own, true, candidate);
@@ -307,6 +305,20 @@ void keep_short_sends_eager(const Connection& connection, std::vector<Candidate>
     }
 }
 
+/// Reads and writes each take the same time alone, so noise would have them take turns by size.
+void leave_a_shared_gpu_to_the_reader(const Question& question, std::vector<Candidate>& all) {
+    const bool can_read = std::ranges::any_of(all, [](const Candidate& one) {
+        return one.usable() && one.protocol_id == id(Protocol::read);
+    });
+    for (Candidate& candidate : all) {
+        if (question.shares_gpu && can_read && candidate.measured && !candidate.forced &&
+            candidate.protocol_id == id(Protocol::write)) {
+            rule_out(candidate, Verdict::unsuitable,
+                     "among reads it would make the GPU switch between the processes");
+        }
+    }
+}
+
 } // namespace
 
 Preferences::Preferences(const Settings& settings)
@@ -377,6 +389,7 @@ Ranking rank_message(Connection& connection, const Preferences& preferences,
     } else if (preferences.threshold) {
         prefer(all, is_zero_copy, "WEFT_RNDV_THRESHOLD asks for zero-copy");
     }
+    leave_a_shared_gpu_to_the_reader(question, all);
     return rank(std::move(all), false);
 }
 

@@ -13,6 +13,9 @@
 
 namespace weft::message {
 
+/// Two processes on one GPU wait this long when it switches between them (H100, driver 580).
+inline constexpr std::chrono::microseconds gpu_switch_time{145};
+
 enum class Protocol : std::uint8_t {
     /// One message of the lane.
     eager,

@@ -26,10 +26,14 @@ Question Destination::question(const Buffer& buffer) {
     if (std::exchange(own_device_, buffer.memory.device) != buffer.memory.device) {
         own_gpu_ = gpu_mark(connection.engine, own_device_);
     }
-    asked.in_stream = gpu_sends >= many_gpu_sends;
     // Until the receiver has said, it is taken to share the GPU: that mistake costs far less.
     asked.shares_gpu = connection.info.neighbour && !connection.info.same_process &&
                        (receiver_gpu == 0 || receiver_gpu == own_gpu_);
+    // A stream goes on across a pause in which the GPU cannot have switched to this process. Not
+    // so for a short message, which the program may count on not to wait for its receive.
+    asked.in_stream =
+        gpu_sends >= many_gpu_sends || (asked.shares_gpu && buffer.length > WEFT_INJECT_MAX &&
+                                        Clock::now() < stream_ended + gpu_switch_time / 2);
     return asked;
 }
 
@@ -174,19 +178,26 @@ void Send::prepare() {
                     : std::min(buffer_.length,
                                owner_.tools.preferences.runt_size(connection, buffer_.memory));
     Status lending;
+    bool has_to_choose_again = false;
     if (pushed_ < buffer_.length && (protocol == Protocol::read || protocol == Protocol::halves)) {
         lending = lend_as_ranked(connection, question_, *path_, buffer_, lent_);
     }
     if (!lending.ok() && !std::exchange(question_.refused, true)) {
+        has_to_choose_again = true;
+    } else if (!lending.ok()) {
+        note(fall_back(connection, buffer_.memory.on_gpu(), lending));
+    } else if (protocol == Protocol::bounce && start_bounce(path_->slot)) {
+        pushed_ = 0;
+    } else if (protocol == Protocol::bounce && destination_->bounce.is_usable()) {
+        // Its buffer is full, so there is a stream, and a stream does not bounce.
+        has_to_choose_again = question_.in_stream = true;
+    }
+    if (has_to_choose_again) {
         note(choose());
         if (status().ok()) {
             prepare();
             return;
         }
-    } else if (!lending.ok()) {
-        note(fall_back(connection, buffer_.memory.on_gpu(), lending));
-    } else if (protocol == Protocol::bounce && start_bounce(path_->slot)) {
-        pushed_ = 0;
     }
     state_ = State::planned;
     label_.memory = static_cast<std::uint8_t>(buffer_.memory.kind);
@@ -199,7 +210,7 @@ void Send::prepare() {
     feeder_.open(buffer_, 0, status().ok() ? pushed_ : 0, is_lone_on_gpu(), *this);
 }
 
-/// If there is no room, the envelope goes without a loan and the receiver finds another way.
+/// Without a bounce buffer, the envelope goes without a loan and the receiver finds another way.
 bool Send::start_bounce(std::uint32_t slot) {
     Connection& connection = destination_->connection;
     bounced_ = destination_->bounce.take(buffer_.length, buffer_.memory.device);
@@ -347,6 +358,9 @@ void Send::finished(Status status) {
     feeder_.close();
     if (bounced_ != nullptr) {
         destination_->bounce.give_back(std::exchange(bounced_, nullptr), buffer_.length);
+    }
+    if ((label_.flags & (shares_gpu | in_stream)) == (shares_gpu | in_stream)) {
+        destination_->stream_ended = Clock::now();
     }
     --(buffer_.memory.on_gpu() ? destination_->gpu_sends : destination_->host_sends);
     owner_.sends.give_back(*this);

@@ -49,6 +49,8 @@ public:
     std::size_t host_sends = 0;
     /// See `Credit::gpu`.
     std::uint64_t receiver_gpu = 0;
+    /// When the last send of a stream from a shared GPU ended.
+    Instant stream_ended;
     BounceArea bounce;
 
 private:

@@ -27,7 +27,8 @@ Standings standings_of(const std::vector<Contender>& contenders) {
         const auto [op, memory] = contender.workload;
         for (const Trial& trial : contender.trials) {
             for (const Pace pace : {alone, in_a_stream}) {
-                if (!trial.has_run()) {
+                // Only a stream's first few messages can bounce.
+                if (!trial.has_run() || (pace == in_a_stream && contender.protocol == "bounce")) {
                     continue;
                 }
                 Heat& heat = standings[{op, memory, pace}][trial.size];

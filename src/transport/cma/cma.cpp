@@ -169,9 +169,7 @@ public:
         capabilities_.remote_kinds = host_kinds;
         capabilities_.max_segments = max_segments;
         capabilities_.max_segment_length = max_segment_length;
-        // Pinning each page first leaves under half of memcpy's speed.
-        capabilities_.transfer_cost =
-            CopySpeed::of(services.machine().cpu_kind()).cost(0, 500, 0.4);
+        capabilities_.transfer_cost = HostCosts(services.machine().cpu_kind()).kernel_copy();
     }
 
     [[nodiscard]] const Capabilities& capabilities() const override { return capabilities_; }

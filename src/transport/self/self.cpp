@@ -152,13 +152,13 @@ public:
     static Result<std::string> describe(Services& /*services*/) { return std::string("memcpy"); }
 
     explicit SelfDomain(Services& services) {
-        const CopySpeed speed = CopySpeed::of(services.machine().cpu_kind());
+        const HostCosts costs(services.machine().cpu_kind());
         capabilities_.operations = can_put | can_get | can_message | can_map | can_lend;
         capabilities_.local_kinds = host_kinds;
         capabilities_.remote_kinds = host_kinds;
         capabilities_.max_payload = max_payload;
-        capabilities_.transfer_cost = speed.cost(0, 10, 1);
-        capabilities_.message_cost = speed.cost(0, 20, 0.7);
+        capabilities_.transfer_cost = costs.copy(0, 10);
+        capabilities_.message_cost = costs.copy(0, 20, 0.7);
     }
 
     [[nodiscard]] const Capabilities& capabilities() const override { return capabilities_; }

@@ -49,15 +49,13 @@ public:
     }
 
     explicit ShmDomain(Services& services) {
-        const CopySpeed speed = CopySpeed::of(services.machine().cpu_kind());
+        const HostCosts costs(services.machine().cpu_kind());
         capabilities_.operations = can_put | can_get | can_message | can_map;
         capabilities_.local_kinds = host_kinds;
         capabilities_.remote_kinds = kind_bit(WEFT_MEMORY_SHARED);
         capabilities_.max_payload = max_payload;
-        capabilities_.transfer_cost = speed.cost(40, 10, 1);
-        // Two copies, but on two cores at once. That holds for cores that share a cache; between
-        // others it was a quarter of this.
-        capabilities_.message_cost = speed.cost(80, 25, 0.55);
+        capabilities_.transfer_cost = costs.copy(40, 10);
+        capabilities_.message_cost = costs.ring();
     }
 
     [[nodiscard]] const Capabilities& capabilities() const override { return capabilities_; }

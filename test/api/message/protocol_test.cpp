@@ -222,6 +222,47 @@ WEFT_TEST(gpu_lone_messages_pass_through_the_host_and_many_do_not) {
         }
         check_contents(many, 1);
         CHECK(both(link, {.transport = "cuda_ipc"}).count >= count - 8);
+
+        // Once the stream has ended, a short message does not wait for its receive.
+        link.send(buffer.data(), 8, count);
+        if (link.sends) {
+            link.sent();
+        }
+        link.rank.barrier();
+        link.receive(buffer.data(), 8, count);
+        if (link.receives) {
+            link.received();
+        }
+        link.rank.poll_for(1ms);
+        const std::uint64_t bounced = both(link, {"read", "bounce"}).count;
+        link.pass(buffer, length);
+        CHECK_EQUAL(both(link, {"read", "bounce"}).count, bounced + 1);
+    });
+}
+
+WEFT_TEST(gpu_messages_that_find_the_bounce_buffer_full_are_read) {
+    need_gpus();
+    need_transport("shm");
+    need_transport("cuda_ipc");
+    run_link({}, [](Link& link) {
+        constexpr std::size_t length = 768 * kib;
+        constexpr std::size_t count = 7;
+        const Buffer buffer = link.rank.buffer(WEFT_MEMORY_CUDA, count * length);
+        link.pass(buffer, 8);
+        buffer.fill(link.sends ? 1 : 2);
+        for (std::size_t index = 0; index < count; ++index) {
+            link.send(buffer.data() + index * length, length, index);
+        }
+        link.rank.barrier();
+        for (std::size_t index = 0; index < count; ++index) {
+            link.receive(buffer.data() + index * length, length, index);
+        }
+        for (std::size_t index = 0; index < count; ++index) {
+            CHECK_EQUAL((link.sends ? link.sent() : link.received()).length, length);
+        }
+        check_contents(buffer, 1);
+        check_counted(link, {"read", "bounce"}, 5, 5 * length);
+        check_counted(link, {"read", "read", "cuda_ipc"}, 2, 2 * length);
     });
 }
 
