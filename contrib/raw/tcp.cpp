@@ -29,6 +29,8 @@ public:
         : descriptor_(checked(descriptor, "socket")) {
         const int on = 1;
         setsockopt(descriptor_, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+        // As Weft does within a host.
+        setsockopt(descriptor_, IPPROTO_TCP, TCP_CONGESTION, "reno", 4);
     }
     Socket(const Socket&) = delete;
     Socket& operator=(const Socket&) = delete;

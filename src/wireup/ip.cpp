@@ -158,6 +158,18 @@ void tune_connection(const Socket& socket, Duration peer_timeout) {
     set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
 }
 
+void stop_pacing_within_host(const Socket& socket) {
+    sockaddr_storage storage{};
+    socklen_t length = sizeof storage;
+    auto* peer = reinterpret_cast<sockaddr*>(&storage);
+    if (getpeername(socket.get(), peer, &length) == 0 &&
+        Place::of(*peer).at_port(0) == Place::of(socket).at_port(0)) {
+        // Every kernel has this one, and lets every user choose it.
+        constexpr std::string_view plain = "reno";
+        setsockopt(socket.get(), IPPROTO_TCP, TCP_CONGESTION, plain.data(), plain.size());
+    }
+}
+
 Instant last_heard(const Socket& socket) {
     tcp_info info{};
     socklen_t length = sizeof info;

@@ -62,6 +62,10 @@ bool may_pass(int error);
 /// idle.
 void tune_connection(const Socket& socket, Duration peer_timeout);
 
+/// For a connection that has been made: if it stays within this host, it does without the system's
+/// congestion control, whose pacing can take two fifths of loopback's bandwidth (BBR).
+void stop_pacing_within_host(const Socket& socket);
+
 /// When the host at the other end last sent anything on a connection that has been made. Its kernel
 /// answers probes whatever its process is doing.
 Instant last_heard(const Socket& socket);

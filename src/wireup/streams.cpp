@@ -57,6 +57,7 @@ Result<Socket> Streams::loop() {
 }
 
 std::unique_ptr<Stream> Streams::adopt(std::shared_ptr<const Socket> socket) {
+    stop_pacing_within_host(*socket);
     return std::make_unique<Lent>(*this, std::move(socket));
 }
 

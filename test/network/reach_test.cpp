@@ -1,7 +1,11 @@
 // Finding the way to a peer: hosts, interfaces, address families, and the settings that steer them.
 #include "network/network.hpp"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sched.h>
+
+#include <fstream>
 
 namespace weft::test {
 namespace {
@@ -81,6 +85,24 @@ WEFT_TEST(neighbours_and_a_worker_itself_use_loopback_when_tcp_is_forced) {
     CHECK(connections(false).empty());
     exercise(one, one.connect(one.address()), one);
     CHECK(used_only(one, "tcp"));
+}
+
+WEFT_TEST(only_connections_within_a_host_leave_the_systems_congestion_control) {
+    const Network network;
+    for (const int other_host : {0, 1}) {
+        Side one = network.side(0, tcp_only);
+        Side other = network.side(other_host, tcp_only);
+        exercise(one, one.connect(other.address()), other);
+        std::string usual;
+        CHECK(std::ifstream("/proc/sys/net/ipv4/tcp_congestion_control") >> usual);
+        CHECK_EQUAL(connections(true).size(), 2U);
+        for (const int fd : connections(true)) {
+            std::array<char, 32> name{};
+            socklen_t length = name.size() - 1;
+            CHECK_EQUAL(getsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, name.data(), &length), 0);
+            CHECK_EQUAL(std::string(name.data()), other_host == 0 ? "reno" : usual);
+        }
+    }
 }
 
 WEFT_TEST(neighbours_need_no_network_at_all) {
