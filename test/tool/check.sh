@@ -37,6 +37,31 @@ gpu_transports_move_gpu_memory() {
     equal "$(found GPUs)" ""
 }
 
+a_driver_older_than_the_toolkit_is_a_warning() {
+    use_the_drivers_double
+    CUDA_DOUBLE_PREDATES_TOOLKIT=1 WEFT_TRANSPORTS=shm,cuda_ipc exits_with 0 "${run[@]}" --json
+    [[ $(found cuda_ipc) == "warning: moved verified data"*"the driver as new as the toolkit"* ]]
+}
+
+a_lack_of_gpudirect_is_told() {
+    use_the_drivers_double
+    built_with OFI || skip "the ofi module is not built"
+    export WEFT_TRANSPORTS=ofi,cuda_copy WEFT_OFI_PROBE_TIMEOUT=20s
+    WEFT_OFI_PROVIDER=tcp exits_with 0 "${run[@]}" --json
+    contains "$(found ofi)" "note: it offers no GPUDirect RDMA"
+    FI_PROVIDER_PATH=$TEST_BUILD_DIR/test/ofi/checker/.libs WEFT_OFI_PROVIDER=efa WEFT_GDR_LEVEL=LOC \
+        exits_with 0 "${run[@]}" --json
+    [[ $(found ofi) == *"warning: "*WEFT_GDR_LEVEL* ]]
+}
+
+a_module_of_another_release_is_refused() {
+    mkdir other
+    echo 'unsigned info[16] = {999}; void* weft_module_info(void) { return info; }' |
+        $(configured CC) -x c -shared -fPIC -o other/libweft-future.so -
+    WEFT_TRANSPORTS=shm WEFT_MODULE_PATH=other exits_with 0 "${run[@]}" --json
+    contains "$(found future)" "built for version 999 of the module interface"
+}
+
 gpus_out_of_reach_are_a_warning() {
     WEFT_TOPOLOGY_FILE=$TEST_SOURCE_DIR/test/topology/machines/pci-8gpu.xml WEFT_TRANSPORTS=shm \
         exits_with 0 "${run[@]}" --json
@@ -77,7 +102,8 @@ a_bad_setting_fails_once() {
 }
 
 for name in each_transport_moves_data gpu_transports_move_gpu_memory \
-    gpus_out_of_reach_are_a_warning denied_cma_is_a_warning wrong_data_fails_and_the_rest_goes_on \
+    a_driver_older_than_the_toolkit_is_a_warning a_lack_of_gpudirect_is_told \
+    a_module_of_another_release_is_refused gpus_out_of_reach_are_a_warning denied_cma_is_a_warning wrong_data_fails_and_the_rest_goes_on \
     a_crash_is_a_failure limits_modules_and_settings_get_advice a_bad_setting_fails_once; do
     check "${name//_/ }" "$name"
 done

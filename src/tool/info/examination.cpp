@@ -74,6 +74,14 @@ std::vector<Finding> examine_machine(const Context& context) {
                                 ", and no transport reaches them (mend what a note above names, or "
                                 "build Weft with the CUDA Toolkit)"});
     }
+    for (const weft_transport_info& one : transports) {
+        if (reaches_gpus && one.missing == nullptr && has_flag(one, WEFT_TRANSPORT_ADAPTER) &&
+            (one.remote_kinds & 1U << WEFT_MEMORY_CUDA) == 0) {
+            findings.push_back(
+                {Finding::note, std::string(one.transport) + "/" + one.device,
+                 "it offers no GPUDirect RDMA, so GPU memory passes through the host"});
+        }
+    }
     return findings;
 }
 

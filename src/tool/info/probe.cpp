@@ -4,6 +4,7 @@
 #include "perf/runner.hpp"
 
 #include <algorithm>
+#include <mutex>
 
 namespace weft::tool {
 namespace {
@@ -15,17 +16,37 @@ bool has(std::uint32_t kinds, weft_memory_kind kind) {
     return (kinds & 1U << kind) != 0;
 }
 
-Context make_context(const Probe& probe) {
+/// The first that Weft has logged, on any of its threads.
+class FirstWarning {
+public:
+    void hear(std::string_view line) {
+        const std::lock_guard lock(mutex_);
+        text_ = text_.empty() ? std::string(line) : text_;
+    }
+    std::string take() {
+        const std::lock_guard lock(mutex_);
+        return std::exchange(text_, {});
+    }
+
+private:
+    std::mutex mutex_;
+    std::string text_;
+};
+
+Context make_context(const Probe& probe, FirstWarning& warning) {
     const std::string path = probe.subject();
     std::vector<weft_setting> settings{{"FORCE_TRANSPORT", path.c_str()},
                                        {"FORCE_PROTOCOL", "auto"},
                                        {"STRICT", "no"},
                                        {"STATS", "no"},
-                                       {"LOG", "error"}};
+                                       {"LOG", "warn"}};
     if (!probe.puts) { // All messages take one lane, which no forcing changes.
         settings.push_back({"TRANSPORTS", probe.transport.c_str()});
     }
-    return Context(settings);
+    Context context(settings,
+                    [&](weft_log_level /*level*/, std::string_view line) { warning.hear(line); });
+    warning.take(); // Those of start-up have been reported.
+    return context;
 }
 
 /// Ok if the device can take the put, a warning if something is in its way, and a note if it is
@@ -64,7 +85,8 @@ Finding play(const Probe& probe, std::size_t index, perf::SideChannels channels)
     plan.verify = true;
     plan.same_process = channels.empty();
     plan.ranks = 1 + channels.size();
-    const Context context = make_context(probe);
+    FirstWarning warning;
+    const Context context = make_context(probe, warning);
     perf::Runner runner(plan, perf::method_of(plan), context, index, channels);
 
     Finding finding = probe.puts && index == 0 ? ask_selector(probe, runner.rank()) : Finding();
@@ -76,6 +98,10 @@ Finding play(const Probe& probe, std::size_t index, perf::SideChannels channels)
                        " verified data from " + weft_memory_kind_name(probe.local) + " to " +
                        weft_memory_kind_name(probe.remote) + " memory, " +
                        (plan.same_process ? "within a process" : "between two processes")};
+        // Such as a driver that is too old for the toolkit's kernels.
+        if (const std::string text = warning.take(); !text.empty()) {
+            finding = {Finding::warning, finding.subject, finding.text + ", but: " + text};
+        }
     }
     runner.finish();
     return finding;

@@ -1,5 +1,6 @@
 // What a test can do to the driver's double beyond CUDA's own calls. Functions are named without a
-// version suffix. All of it concerns the calling process only.
+// version suffix. All of it concerns the calling process only. With CUDA_DOUBLE_PREDATES_TOOLKIT in
+// the environment, it loads no kernels.
 #pragma once
 
 extern "C" {

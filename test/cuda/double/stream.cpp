@@ -502,6 +502,9 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
     if (std::memcmp(image, &fatbin_magic, sizeof fatbin_magic) != 0) {
         return CUDA_ERROR_INVALID_IMAGE;
     }
+    if (std::getenv("CUDA_DOUBLE_PREDATES_TOOLKIT") != nullptr) {
+        return CUDA_ERROR_INVALID_IMAGE;
+    }
     *module = reinterpret_cast<CUmodule>(current_context());
     return CUDA_SUCCESS;
 }
