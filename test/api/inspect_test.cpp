@@ -102,6 +102,20 @@ WEFT_TEST_EACH_KIND(a_direct_way_needs_no_polling_at_the_target) {
     }
 }
 
+WEFT_TEST(mapped_memory_is_copied_directly_at_every_size_though_its_owner_polls) {
+    need_transport("shm");
+    run_ranks(2, [](Rank& rank) {
+        const Window window = rank.window(WEFT_MEMORY_SHARED, 64, 0, WEFT_REGION_POLLED);
+        const weft_key key = rank.exchange(window.key);
+        for (const weft_op op : {WEFT_OP_PUT, WEFT_OP_GET}) {
+            const Way way = rank.explain(rank.ep(), {.op = op, .key = key, .length = 8})[0];
+            CHECK_EQUAL(way.protocol + " over " + way.transport, "zcopy over shm");
+            CHECK_EQUAL(way.wins_to, UINT64_MAX);
+        }
+        rank.barrier();
+    });
+}
+
 WEFT_TEST(the_list_of_transports_changes_the_choice) {
     need_transport("shm");
     need_transport("cma");

@@ -27,6 +27,15 @@ bool may_pin_mapping(const Connection& connection, std::uint64_t length) {
            length >= Pin::least_worthwhile;
 }
 
+/// Each fragment has the overhead, while the bandwidth is that of the whole length.
+Cost in_fragments(Cost cost, std::size_t fragment) {
+    for (CostPiece& piece : cost.pieces) {
+        piece.bandwidth_gb_s /=
+            1 + piece.bandwidth_gb_s * piece.overhead_ns / static_cast<double>(fragment);
+    }
+    return cost;
+}
+
 class Candidates {
 public:
     Candidates(Connection& connection, const RmaQuestion& question, std::uint32_t slot)
@@ -115,11 +124,12 @@ private:
         const Cost& message = survey_.capabilities()->message_cost;
         const bool staging = question_.local.on_gpu() || question_.remote.on_gpu();
         const Curve data =
-            survey_.has(can_bulk) && !staging
-                ? Curve::of(message)
-                : Curve::pipeline({local_staging(), message, peer_staging_cost(question_.remote)},
-                                  staging ? StagingPool::large_size
-                                          : survey_.capabilities()->max_payload);
+            staging
+                ? Curve::pipeline({local_staging(), message, peer_staging_cost(question_.remote)},
+                                  StagingPool::large_size)
+                : Curve::of(survey_.has(can_bulk)
+                                ? message
+                                : in_fragments(message, survey_.capabilities()->max_payload));
         // And the answer's way back.
         candidate.time = data.plus(Curve::of(message).at(0) + protocol_overhead_ns);
         candidate.direct = false;

@@ -21,14 +21,19 @@ struct Heat {
 using Event = std::tuple<weft_op, weft_memory_kind, Pace>;
 using Standings = std::map<Event, std::map<std::uint64_t, Heat>>;
 
+/// On a shared GPU a message is written only if it cannot be read.
+bool may_be_chosen(const Contender& contender, Pace pace) {
+    return !(pace == in_a_stream && contender.runs_only_alone()) &&
+           !(contender.workload.on_gpu() && contender.protocol == "write");
+}
+
 Standings standings_of(const std::vector<Contender>& contenders) {
     Standings standings;
     for (const Contender& contender : contenders) {
         const auto [op, memory] = contender.workload;
         for (const Trial& trial : contender.trials) {
             for (const Pace pace : {alone, in_a_stream}) {
-                // Only a stream's first few messages can bounce.
-                if (!trial.has_run() || (pace == in_a_stream && contender.protocol == "bounce")) {
+                if (!trial.has_run() || !may_be_chosen(contender, pace)) {
                     continue;
                 }
                 Heat& heat = standings[{op, memory, pace}][trial.size];

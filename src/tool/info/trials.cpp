@@ -155,6 +155,9 @@ struct Entrant {
         if (runner.rank().agree(int{has_carried(contender, measurement)}) != 0) {
             trial.by_pace[pace].samples_us.push_back(us);
             trial.by_pace[pace].ran = measurement.protocol + " over " + measurement.transport;
+            if (contender.runs_only_alone()) {
+                trial.by_pace[in_a_stream] = trial.by_pace[alone];
+            }
         }
         return us;
     }
@@ -323,6 +326,9 @@ void Trials::race(std::span<Contender> rivals, Pace pace, const std::function<bo
     std::deque<Entrant> entrants;
     std::map<std::uint64_t, Heat> heats;
     for (Contender& contender : rivals) {
+        if (pace == in_a_stream && contender.runs_only_alone()) {
+            continue;
+        }
         Entrant& entrant = entrants.emplace_back(contender, pace, leads_, channels_);
         for (Trial& trial : contender.trials) {
             heats[trial.size].add(entrant, trial);

@@ -51,6 +51,8 @@ struct Contender {
     std::vector<Trial> trials;
 
     [[nodiscard]] bool is_automatic() const { return protocol.empty(); }
+    /// Only a stream's first few messages could take it, so its time alone stands for both.
+    [[nodiscard]] bool runs_only_alone() const { return protocol == "bounce"; }
     [[nodiscard]] std::string name() const { return protocol + " over " + transport; }
 };
 

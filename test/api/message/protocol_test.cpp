@@ -220,10 +220,7 @@ WEFT_TEST(gpu_lone_messages_pass_through_the_host_and_many_do_not) {
         for (std::size_t index = 0; index < count; ++index) {
             CHECK_EQUAL((link.sends ? link.sent() : link.received()).length, length);
         }
-        check_contents(many, 1);
-        CHECK(both(link, {.transport = "cuda_ipc"}).count >= count - 8);
-
-        // Once the stream has ended, a short message does not wait for its receive.
+        // Right after the stream, a short message does not wait for its receive.
         link.send(buffer.data(), 8, count);
         if (link.sends) {
             link.sent();
@@ -233,6 +230,9 @@ WEFT_TEST(gpu_lone_messages_pass_through_the_host_and_many_do_not) {
         if (link.receives) {
             link.received();
         }
+        check_contents(many, 1);
+        CHECK(both(link, {.transport = "cuda_ipc"}).count >= count - 8);
+
         link.rank.poll_for(1ms);
         const std::uint64_t bounced = both(link, {"read", "bounce"}).count;
         link.pass(buffer, length);
