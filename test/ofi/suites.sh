@@ -20,8 +20,10 @@ built_with OFI || skip_all "the ofi module is not built"
 
 conformance() { suite weft-test-conformance ofi_; }
 
-# All but the tests that need a GPU, move gibibytes, or start hundreds of processes.
-whole_api() { suite weft-test-api ^gpu_ ^4_gib ^killed_processes "$@"; }
+whole_api() {
+    suite weft-test-api ^gpu_ ^4_gib ^killed_processes "$@"
+    echo "ok 0 - gpu_, 4_gib, killed_processes # SKIP they need a GPU, or take too long over ofi"
+}
 
 # Debian's libfabric takes a third of a second to start in each process, so it gets the tests that
 # lean most on the provider, unless TEST_WHOLE is set.

@@ -30,6 +30,13 @@ moves_between() {
     verifies 2 fadd_lat --mem "$1,$remote" --size 4,8
 }
 
+works_without_pinning() {
+    export WEFT_PIN_REGIONS=n
+    these_verify "put_bw get_bw" --mem cuda,shared
+    these_verify tag_lat --mem cuda
+    [[ $(column protocol) != *bounce* ]]
+}
+
 put_latency_is_put_and_flush() {
     exits_with 0 perf put_lat --mem host,cuda:1 --size 8 --iters 5
     contains "$stdout" "remote cuda:1; latency is a put and its flush"
@@ -64,6 +71,7 @@ kernels_verify() {
     kernels_take direct cuda_ipc --mem cuda
     kernels_take direct cuda_copy --mem cuda --same-process
     WEFT_DEVICE_PATH=proxy kernels_take proxy cuda_ipc --mem cuda
+    WEFT_DEVICE_PATH=proxy WEFT_PROXY_FUSE=y kernels_take proxy cuda_ipc --mem cuda
     WEFT_TRANSPORTS=tcp kernels_take proxy tcp --mem cuda,host
 }
 
@@ -76,13 +84,14 @@ kernels_fail_once_without_a_gpu() {
     done
 }
 
-for kind in "${kinds[@]}"; do
-    check "double: $kind to and from every kind" on_double moves_between "$kind" "${kinds[@]}"
-done
 check "double: between GPUs with peer access" on_double moves_between cuda:0 cuda:1
 check "double: between GPUs without peer access" on_double moves_between cuda:2 cuda:3
 check "double: put_lat says that it flushes" on_double put_latency_is_put_and_flush
 for where in double gpu; do
+    for kind in "${kinds[@]}"; do
+        check "$where: $kind to and from every kind" "on_$where" moves_between "$kind" "${kinds[@]}"
+    done
+    check "$where: it works without pinning regions" "on_$where" works_without_pinning
     check "$where: every test verifies on cuda" "on_$where" every_test_verifies --mem cuda
     check "$where: every test verifies between registered host memory and cuda" \
         "on_$where" every_test_verifies --mem host,cuda --same-process --register
