@@ -28,6 +28,7 @@ fi
 
 vm=$TEST_SOURCE_DIR/contrib/rdma-vm
 why_not=$("$vm" --prepare 2>&1) || skip_all "${why_not//$'\n'/ }"
-RDMA_VM_CPUS=${RDMA_VM_CPUS:-1} RDMA_VM_TIMEOUT=${RDMA_VM_TIMEOUT:-1200} "$vm" env TEST_SOURCE_DIR="$TEST_SOURCE_DIR" \
+[[ -v TEST_WHOLE ]] && seconds=3600 || seconds=1200
+RDMA_VM_CPUS=${RDMA_VM_CPUS:-1} RDMA_VM_TIMEOUT=${RDMA_VM_TIMEOUT:-$seconds} "$vm" env TEST_SOURCE_DIR="$TEST_SOURCE_DIR" \
     TEST_BUILD_DIR="$TEST_BUILD_DIR" TEST_LIBFABRIC_2="$TEST_LIBFABRIC_2" ${TEST_WHOLE+TEST_WHOLE=1} \
     bash "$TEST_SOURCE_DIR/test/ofi/over-verbs.sh" --in-guest | joined
