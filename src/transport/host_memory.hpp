@@ -10,7 +10,7 @@
 namespace weft {
 
 /// What it costs to move host memory, by the kind of processor. The figures for AMD were measured
-/// on EPYC and those for Intel on a Xeon (Sapphire Rapids); the others are cautious guesses.
+/// on EPYC and those for Intel on a Xeon (Emerald Rapids); the others are cautious guesses.
 class HostCosts {
 public:
     explicit HostCosts(CpuKind cpu) : figures_(figures_of(cpu)) {}
