@@ -9,7 +9,8 @@ namespace {
 /// than the size that is asked about.
 constexpr std::uint64_t largest_allocation = std::uint64_t{16} << 20;
 
-/// Some paths exist only for a process that uses the GPU, as both sides of a GPU program do.
+} // namespace
+
 Memory gpu_foothold(const Context& context) {
     try {
         return {context, 256, WEFT_MEMORY_CUDA};
@@ -17,8 +18,6 @@ Memory gpu_foothold(const Context& context) {
         return {}; // The side whose own memory needs the GPU says why.
     }
 }
-
-} // namespace
 
 Subject::Subject(const Context& context, const Question& question, weft_memory_kind kind)
     : length_(std::clamp<std::uint64_t>(question.size, 1, largest_allocation)) {

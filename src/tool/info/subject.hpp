@@ -9,6 +9,10 @@
 
 namespace weft::tool {
 
+/// Some paths exist only for a process that uses the GPU, as both sides of a GPU program do.
+/// Empty if this process can use none.
+Memory gpu_foothold(const Context& context);
+
 class Subject {
 public:
     Subject(const Context& context, const Question& question, weft_memory_kind kind);

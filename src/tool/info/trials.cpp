@@ -1,6 +1,7 @@
 #include "info/trials.hpp"
 
 #include "common/text.hpp"
+#include "info/subject.hpp"
 
 #include <sched.h>
 
@@ -90,14 +91,6 @@ perf::Plan plan_for(Workload workload, Pace pace, std::uint64_t largest) {
 std::uint64_t window_for(Workload workload, std::uint64_t size) {
     constexpr std::uint64_t in_flight = 2 << 20;
     return std::clamp<std::uint64_t>(in_flight / size, workload.on_gpu() ? 16 : 3, 64);
-}
-
-bool has_gpu(const Context& context) {
-    try {
-        return Memory(context, 256, WEFT_MEMORY_CUDA).get() != nullptr;
-    } catch (const Error&) {
-        return false;
-    }
 }
 
 Entries list_paths(const perf::Rank& rank, Workload workload,
@@ -248,9 +241,9 @@ double Trial::Figure::typical_us() const {
 std::vector<Workload> Trials::find_workloads(const Context& context) {
     std::vector<Workload> workloads(host_workloads.begin(), host_workloads.end());
     // A GPU in exclusive mode serves only one of the two.
-    const std::string own = see_same_gpus_ && has_gpu(context) ? "a GPU" : "none";
-    channels_[0]->send(own);
-    if (channels_[0]->receive() == own && own != "none") {
+    const bool has_gpu = see_same_gpus_ && gpu_foothold(context).get() != nullptr;
+    channels_[0]->send(has_gpu ? "a GPU" : "none");
+    if (channels_[0]->receive() == "a GPU" && has_gpu) {
         for (const weft_op op : {WEFT_OP_SEND, WEFT_OP_PUT, WEFT_OP_GET}) {
             workloads.push_back({op, WEFT_MEMORY_CUDA});
         }
