@@ -9,7 +9,7 @@ test_weft_test_message_SOURCES = \
 	%D%/leftover_test.cpp \
 	%D%/malformed_test.cpp \
 	%D%/pair.hpp \
-	%D%/starvation.hpp
+	test/support/starvation.cpp test/support/starvation.hpp
 test_weft_test_message_CPPFLAGS = $(TEST_CPPFLAGS)
 test_weft_test_message_CXXFLAGS = $(TEST_CXXFLAGS)
 test_weft_test_message_LDFLAGS = $(TEST_LINK_FLAGS)

@@ -1,18 +1,14 @@
 // Steady traffic allocates nothing and takes no lock, by any protocol. This program's operator new
 // and pthread_mutex_lock count.
-#include "message/starvation.hpp"
 #include "support/side.hpp"
+#include "support/starvation.hpp"
 
 #include <dlfcn.h>
-
-#include <cstdlib>
-#include <new>
 
 using namespace weft::test;
 
 namespace {
 
-thread_local std::size_t allocations = 0;
 thread_local std::size_t locks = 0;
 
 } // namespace
@@ -25,34 +21,6 @@ extern "C" [[gnu::visibility("default")]] int pthread_mutex_lock(pthread_mutex_t
     }
     ++locks;
     return next(mutex);
-}
-
-// All the forms that the library uses, since a sanitizer brings its own for those that are left.
-void* operator new(std::size_t size, const std::nothrow_t& /*tag*/) noexcept {
-    ++allocations;
-    return Starvation::grants_one() ? std::malloc(size > 0 ? size : 1) : nullptr;
-}
-void* operator new(std::size_t size) {
-    void* memory = operator new(size, std::nothrow);
-    return memory != nullptr ? memory : throw std::bad_alloc();
-}
-void* operator new[](std::size_t size, const std::nothrow_t& tag) noexcept {
-    return operator new(size, tag);
-}
-void* operator new[](std::size_t size) {
-    return operator new(size);
-}
-[[gnu::noinline]] void operator delete(void* memory) noexcept {
-    std::free(memory);
-}
-void operator delete(void* memory, std::size_t /*size*/) noexcept {
-    operator delete(memory);
-}
-void operator delete[](void* memory) noexcept {
-    operator delete(memory);
-}
-void operator delete[](void* memory, std::size_t /*size*/) noexcept {
-    operator delete(memory);
 }
 
 namespace {
@@ -72,7 +40,7 @@ public:
 
     /// Returns how many allocations it took.
     std::size_t round() {
-        const std::size_t before = allocations;
+        const std::size_t before = Starvation::requests();
         for (const std::size_t length : {0, 8, 3'000, 50'000, 300'000}) {
             receive(length, 1);
             send(length, 1, 0);
@@ -105,7 +73,7 @@ public:
             receive(8, 100 + tag);
         }
         settle();
-        return allocations - before;
+        return Starvation::requests() - before;
     }
 
 private:

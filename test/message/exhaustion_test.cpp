@@ -2,8 +2,9 @@
 #include "base/block_pool.hpp"
 #include "collective/workshop.hpp"
 #include "message/pair.hpp"
-#include "message/starvation.hpp"
 #include "protocol/message/bounce.hpp"
+#include "support/starvation.hpp"
+#include "transport/shm/iface.hpp"
 
 namespace weft::test {
 namespace {
@@ -33,6 +34,27 @@ WEFT_TEST(without_memory_a_block_can_be_given_back) {
     BlockPool::Block block = pool.take(100);
     starved([&] { pool.give_back(block); });
     CHECK(block.bytes == nullptr);
+}
+
+WEFT_TEST(without_memory_a_shm_endpoint_keeps_no_place_on_the_bell) {
+    const Capabilities capabilities;
+    Result<shm::Bell> bell = shm::Bell::create();
+    CHECK(bell.ok());
+    shm::ShmIface iface(capabilities, std::move(*bell));
+    const auto make_offer = [&] {
+        Parcel offer;
+        CHECK(iface.accept_peer({.neighbour = true}, offer).ok());
+        return std::move(offer.bytes);
+    };
+    const auto first = make_offer();
+    for (std::size_t granted = 0;; ++granted) {
+        try {
+            CHECK(starved(make_offer, granted) == first && granted > 0);
+            return;
+        } catch (const std::bad_alloc&) {
+            CHECK(make_offer() == first);
+        }
+    }
 }
 
 WEFT_TEST(without_memory_a_lender_goes) {

@@ -137,14 +137,13 @@ Result<std::unique_ptr<Endpoint>> ShmIface::accept_peer(const PeerInfo& peer, Pa
     WEFT_TRY(ring.status());
     Result<Descriptor> bell = duplicate(bell_.file().get());
     WEFT_TRY(bell.status());
-    const Result<std::uint32_t> index = claim_index();
-    WEFT_TRY(index.status());
+    Result<std::unique_ptr<ShmEndpoint>> endpoint = make_endpoint(std::move(*ring));
+    WEFT_TRY(endpoint.status());
 
-    auto endpoint = std::make_unique<ShmEndpoint>(*this, *index, std::move(*ring));
-    offer.put(Offer{bell_.name(), *index, sizeof(Ring)});
+    offer.put(Offer{bell_.name(), (*endpoint)->index_, sizeof(Ring)});
     offer.descriptors.push_back(std::move(*file));
     offer.descriptors.push_back(std::move(*bell));
-    return endpoint;
+    return std::move(*endpoint);
 }
 
 Estimate ShmIface::estimate(const PathQuery& /*query*/) {
@@ -231,7 +230,7 @@ Instant ShmIface::cool_down(Instant now, bool about_to_sleep) {
     return last;
 }
 
-Result<std::uint32_t> ShmIface::claim_index() {
+Result<std::unique_ptr<ShmEndpoint>> ShmIface::make_endpoint(Mapping inbound) {
     const std::lock_guard lock(index_mutex_);
     const auto index = static_cast<std::uint32_t>(
         std::find(index_used_.begin(), index_used_.end(), false) - index_used_.begin());
@@ -240,8 +239,9 @@ Result<std::uint32_t> ShmIface::claim_index() {
                              BellPage::capacity, " peers in shared memory");
     }
     index_used_.resize(std::max<std::size_t>(index_used_.size(), index + 1));
+    auto endpoint = std::make_unique<ShmEndpoint>(*this, index, std::move(inbound));
     index_used_[index] = true;
-    return index;
+    return endpoint;
 }
 
 void ShmIface::release_index(std::uint32_t index) {

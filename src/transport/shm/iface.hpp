@@ -76,7 +76,8 @@ private:
     /// Moves quiet rings on towards parked. Returns when the last cooling one will have cooled.
     Instant cool_down(Instant now, bool about_to_sleep);
 
-    Result<std::uint32_t> claim_index();
+    /// With the first free index on the bell, which it releases when it is destroyed.
+    Result<std::unique_ptr<ShmEndpoint>> make_endpoint(Mapping inbound);
     void release_index(std::uint32_t index);
 
     const Capabilities& capabilities_;

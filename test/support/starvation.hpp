@@ -1,4 +1,5 @@
-// Makes this thread's allocations fail. allocation_test.cpp has the operator new that heeds it.
+// Makes this thread's allocations fail. A program that lists starvation.cpp gets the operator new
+// that heeds it.
 #pragma once
 
 #include <cstddef>
@@ -14,7 +15,11 @@ public:
     Starvation& operator=(const Starvation&) = delete;
     ~Starvation() { left_.reset(); }
 
+    /// How many allocations this thread has asked for, starved or not.
+    static std::size_t requests() { return requests_; }
+
     static bool grants_one() {
+        ++requests_;
         if (left_.value_or(1) == 0) {
             return false;
         }
@@ -26,6 +31,7 @@ public:
 
 private:
     static inline thread_local std::optional<std::size_t> left_;
+    static inline thread_local std::size_t requests_ = 0;
 };
 
 /// Returns what `call()` does with so little memory.
