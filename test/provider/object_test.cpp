@@ -1,5 +1,6 @@
 // Hints, the life of each object, and waiting.
 #include "provider/node.hpp"
+#include "support/starvation.hpp"
 
 #include <poll.h>
 #include <rdma/fi_collective.h>
@@ -237,9 +238,9 @@ WEFT_TEST(an_event_queue_holds_what_is_written) {
     CHECK_OK(fi_close(&eq->fid));
 }
 
-static double seconds_of_this_thread() {
+static double seconds_on(clockid_t clock) {
     timespec time{};
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    clock_gettime(clock, &time);
     return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
 }
 
@@ -248,10 +249,10 @@ WEFT_TEST(a_wait_sleeps_until_a_message_a_signal_or_its_timeout) {
     pair.two.polls = false;
     fi_cq_tagged_entry entry{};
     Data in(1);
-    const double before = seconds_of_this_thread();
+    const double before = seconds_on(CLOCK_THREAD_CPUTIME_ID);
     CHECK_FAILS(FI_EAGAIN, fi_cq_sread(pair.two.cq, &entry, 1, nullptr, 60));
     CHECK_FAILS(FI_ETIMEDOUT, fi_cntr_wait(pair.two.counter, 1, 60));
-    CHECK(seconds_of_this_thread() - before < 0.03);
+    CHECK(seconds_on(CLOCK_THREAD_CPUTIME_ID) - before < 0.03);
 
     CHECK_OK(receive_tagged(pair.two, in, 1, 0));
     CHECK_OK(receive_tagged(pair.two, in, 2, 0));
@@ -394,6 +395,31 @@ WEFT_TEST(reads_and_waits_tell_of_a_worker_that_can_do_no_more) {
     CHECK_EQUAL(status, 0);
     POST(fi_tinject(pair.two.ep, "x", 1, 0, 7));
     CHECK_EQUAL(pair.one.next().tag, 7U);
+}
+
+WEFT_TEST(the_providers_thread_sleeps_beside_a_worker_that_has_broken_down) {
+    Node victim({.progress = FI_PROGRESS_AUTO});
+    victim.polls = false;
+    // The provider's thread, which has memory, may be the one that meets a newcomer.
+    const auto breaks_down_at_a_newcomer = [&] {
+        Node newcomer;
+        newcomer.insert(victim.name());
+        fi_cq_tagged_entry entry{};
+        const auto end = std::chrono::steady_clock::now() + 100ms;
+        for (bool has_sent = false; std::chrono::steady_clock::now() < end;) {
+            has_sent = has_sent || fi_tinject(newcomer.ep, "x", 1, 0, 7) == 0;
+            if (starved([&] { return fi_cq_read(victim.cq, &entry, 1); }) == -FI_EIO) {
+                return true;
+            }
+        }
+        return false;
+    };
+    wait_until(breaks_down_at_a_newcomer, "the worker to break down");
+    const double before = seconds_on(CLOCK_PROCESS_CPUTIME_ID);
+    std::this_thread::sleep_for(300ms);
+    CHECK(seconds_on(CLOCK_PROCESS_CPUTIME_ID) - before < 0.05);
+    fid* queue = &victim.cq->fid;
+    CHECK_FAILS(FI_EAGAIN, fi_trywait(victim.fabric, &queue, 1)); // The program must not sleep.
 }
 
 WEFT_TEST(a_killed_peer_fails_all_that_waits_for_it) {

@@ -99,6 +99,7 @@ void Endpoint::take_other(const weft_completion& entry) {
 }
 
 void Endpoint::take_fault(weft_status status) {
+    is_defunct_ = true;
     const int result = domain().result_of(status);
     for (Waitable* bound : bindings()) {
         if (bound != nullptr) {

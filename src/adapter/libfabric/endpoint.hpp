@@ -64,6 +64,8 @@ public:
     bool progress_and_tell();
     /// Whether the descriptor will tell of work.
     bool arm();
+    /// Whether a poll has found that its worker can do no more.
+    [[nodiscard]] bool is_defunct() const { return is_defunct_; }
 
     /// Calls `post` until Weft has had room for it, or would need a peer's progress to make some.
     template <typename Post>
@@ -84,7 +86,7 @@ public:
     } backlog;
 
     [[nodiscard]] bool has_backlog() const {
-        return backlog.begun != backlog.ended || requests.is_held_up();
+        return (backlog.begun != backlog.ended || requests.is_held_up()) && !is_defunct_;
     }
 
     // ---- Peers ----
@@ -194,6 +196,7 @@ private:
     weft_cq* queue_;
     int descriptor_ = -1;
     bool is_enabled_ = false;
+    bool is_defunct_ = false;
     std::vector<Link> links_;
     /// For FI_SOURCE, as of so many changes of the address vector.
     std::unordered_map<weft_peer_id, fi_addr_t> sources_;

@@ -90,11 +90,15 @@ bool Turns::progress(std::span<Endpoint* const> endpoints) {
 void Turns::sleep(const std::vector<Endpoint*>& endpoints, const Bell& bell,
                   Clock::time_point deadline, const std::function<bool()>& done) {
     std::vector<pollfd> watched{{bell.fd(), POLLIN, 0}};
-    for (const Endpoint* endpoint : endpoints) {
-        watched.push_back({endpoint->descriptor(), POLLIN, 0});
+    std::vector<Endpoint*> working;
+    for (Endpoint* endpoint : endpoints) {
+        if (!endpoint->is_defunct()) { // It could never be armed.
+            working.push_back(endpoint);
+            watched.push_back({endpoint->descriptor(), POLLIN, 0});
+        }
     }
     // `done` comes last: fi_cq_signal takes no turn, and rings only the bells that it finds.
-    const bool may_sleep = arm(endpoints, bell) && !done();
+    const bool may_sleep = arm(working, bell) && !done();
     unlock();
     if (may_sleep) {
         poll(watched.data(), watched.size(), milliseconds_until(deadline));
