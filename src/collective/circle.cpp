@@ -79,6 +79,11 @@ void Circle::finish(Status why, const Notice& last_word) {
     }
 }
 
+void Circle::word_has_left(const weft_completion& entry) {
+    workshop.courier.insist(entry);
+    release(true);
+}
+
 std::optional<std::uint32_t> Circle::find(weft_peer_id id) const {
     for (std::uint32_t member = 0; member < members_.size(); ++member) {
         if (peer(member) != nullptr && peer(member)->id == id) {

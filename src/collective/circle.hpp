@@ -87,7 +87,7 @@ private:
     };
 
     void finish(Status why, const Notice& last_word);
-    void word_has_left(const weft_completion& /*entry*/) { release(true); }
+    void word_has_left(const weft_completion& entry);
     [[nodiscard]] Status explain(std::uint32_t member, const Notice& notice) const;
 
     std::vector<Member> members_;

@@ -67,12 +67,24 @@ void Courier::visit(const PlaceName& place, const Secret& secret, Addressee& add
          .deadline = after(Clock::now(), engine.settings.duration("WEFT_PEER_TIMEOUT"))});
 }
 
+void Courier::insist(const weft_completion& sent) {
+    const Peer* peer = sent.status == WEFT_OK ? nullptr : worker_.peers().find(sent.peer);
+    Connection* connection = peer == nullptr ? nullptr : Connection::of(*peer);
+    // Without a lane for messages, the peer's receives fail by themselves.
+    if (connection != nullptr && connection->is_ready() && connection->can_send()) {
+        connection->broken(
+            Status::error(sent.status, "a group cannot send its message: ", sent.error));
+    }
+}
+
 unsigned Courier::deliver() {
     unsigned count = 0;
     for (weft_completion entry; cq_.unread() > 0; ++count) {
         cq_.read(&entry, 1, sizeof entry);
         if (entry.context != nullptr) {
             static_cast<Addressee*>(entry.context)->ended(entry);
+        } else {
+            insist(entry);
         }
     }
     return count;

@@ -47,7 +47,7 @@ public:
     /// The worker does not know of the queue, so its entries end no wait of the user's.
     explicit Courier(Worker& worker) : worker_(worker), cq_(worker, SIZE_MAX) {}
 
-    /// Without an addressee the bytes are copied, and nobody hears of the outcome.
+    /// Without an addressee the bytes are copied, and the outcome goes to `insist`.
     void send(Peer& peer, std::uint8_t space, std::uint64_t tag, const Bytespan& bytes,
               std::uint64_t immediate, Addressee* addressee);
     void receive(weft_peer_id peer, std::uint8_t space, std::uint64_t tag, std::uint64_t mask,
@@ -60,6 +60,10 @@ public:
 
     /// The outcome is a WEFT_OP_CONNECT entry.
     void visit(const PlaceName& place, const Secret& secret, Addressee& addressee);
+
+    /// Takes the outcome of a send whose failure no other message would tell. A failure ends the
+    /// connection, since the peer would wait for ever.
+    void insist(const weft_completion& sent);
 
     /// Returns how many outcomes there were.
     unsigned deliver();
