@@ -9,6 +9,8 @@ test_weft_test_chaos_SOURCES = \
 	%D%/injector.cpp %D%/injector.hpp \
 	%D%/life.cpp %D%/life.hpp \
 	%D%/messages.cpp %D%/messages.hpp \
+	%D%/module_test.cpp \
+	%D%/party.hpp \
 	%D%/plan.cpp %D%/plan.hpp \
 	%D%/recovery_test.cpp \
 	%D%/script.hpp \

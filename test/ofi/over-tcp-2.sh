@@ -8,6 +8,7 @@ export WEFT_OFI_PROVIDER=tcp
 use_libfabric_2
 {
     conformance
+    suite weft-test-chaos a_module_
     whole_api '~a_flood_of' '~in_the_middle_of_a_message'
     channels
 } | joined

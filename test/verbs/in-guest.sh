@@ -40,7 +40,8 @@ part_field() {
     export WEFT_TRANSPORTS=verbs
     WEFT_VERBS_DEVICES=rxe0 suite weft-test-field each_transport_reports address_that_recurs
     TEST_STRIPES=1 suite weft-test-field each_transport_completes_batches
-    WEFT_VERBS_DEVICES=rxe0 suite weft-test-chaos each_large_allocation_of_first_operations
+    WEFT_VERBS_DEVICES=rxe0 suite weft-test-chaos each_large_allocation_of_first_operations \
+        a_module_that
 }
 
 part_fabric() {

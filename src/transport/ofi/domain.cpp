@@ -265,6 +265,7 @@ void OfiDomain::flush_gpu_writes() {
 ProgressCounter& OfiDomain::take_counter() {
     const std::lock_guard lock(counters_mutex_);
     if (free_counters_.empty()) {
+        free_counters_.reserve(counters_.size() + 1); // So that giving back cannot fail.
         return counters_.emplace_back(0);
     }
     ProgressCounter& counter = *free_counters_.back();

@@ -10,6 +10,8 @@ public:
     OfiEndpoint(OfiIface& iface, Path& path) : iface_(iface), path_(path) {}
     ~OfiEndpoint() override;
 
+    [[nodiscard]] const wire::Identity& identity() const { return path_.identity(); }
+
     Status connect(Parcel& parcel) override;
     void activate(MessageSink& sink) override;
     [[nodiscard]] Operations lacks() const override { return lacks_; }

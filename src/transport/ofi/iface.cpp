@@ -56,7 +56,7 @@ OfiIface::~OfiIface() {
             std::this_thread::sleep_for(50us);
         }
     }
-    close_port(Status::error(WEFT_ERR_CANCELED, "the worker has closed"));
+    close_port(Status::bare_error(WEFT_ERR_CANCELED));
 }
 
 Status OfiIface::open_port() {
@@ -75,6 +75,7 @@ void OfiIface::close_port(const Status& why) {
         epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, port->descriptor(), nullptr);
     }
     port.reset();
+    lacks_receives_ = false;
     for (const std::unique_ptr<Path>& path : paths_) {
         if (path != nullptr) {
             path->port_closed(why);
@@ -82,7 +83,8 @@ void OfiIface::close_port(const Status& why) {
     }
 }
 
-Result<Path*> OfiIface::add_path() {
+Result<std::unique_ptr<OfiEndpoint>> OfiIface::make_endpoint() {
+    const std::lock_guard lock(mutex);
     if (port == nullptr) {
         WEFT_TRY(open_port());
     }
@@ -91,14 +93,17 @@ Result<Path*> OfiIface::add_path() {
             return Status::error(WEFT_ERR_LIMIT, "the worker has reached the limit of ",
                                  paths_.size(), " peers on ", domain.device.name);
         }
-        free_indices_.push_back(static_cast<std::uint32_t>(paths_.size()));
+        free_indices_.reserve(paths_.size() + 1); // So that freeing a path cannot fail.
         paths_.emplace_back();
+        free_indices_.push_back(static_cast<std::uint32_t>(paths_.size() - 1));
     }
     const std::uint32_t index = free_indices_.back();
-    paths_[index] = std::make_unique<Path>(*this, index);
+    auto path = std::make_unique<Path>(*this, index);
+    auto endpoint = std::make_unique<OfiEndpoint>(*this, *path);
+    paths_[index] = std::move(path);
     free_indices_.pop_back();
     has_peers_.store(true, std::memory_order_relaxed);
-    return paths_[index].get();
+    return endpoint;
 }
 
 Result<std::unique_ptr<Endpoint>> OfiIface::accept_peer(const PeerInfo& peer, Parcel& offer) {
@@ -106,16 +111,13 @@ Result<std::unique_ptr<Endpoint>> OfiIface::accept_peer(const PeerInfo& peer, Pa
         return Status::error(WEFT_ERR_UNSUPPORTED, "the peer is on another host, and ",
                              domain.device.name, " is a loopback device");
     }
-    Lock lock(mutex);
-    const Result<Path*> path = add_path();
-    lock.unlock();
-    WEFT_TRY(path.status());
-    auto endpoint = std::make_unique<OfiEndpoint>(*this, **path);
+    Result<std::unique_ptr<OfiEndpoint>> endpoint = make_endpoint();
+    WEFT_TRY(endpoint.status());
     WEFT_TRY(domain.keeper.watch(*this));
-    offer.put(wire::Offer{(*path)->identity(), domain.capabilities().operations,
+    offer.put(wire::Offer{(*endpoint)->identity(), domain.capabilities().operations,
                           static_cast<std::uint32_t>(domain.frame_size())});
     offer.put_text(domain.protocol());
-    return endpoint;
+    return std::move(*endpoint);
 }
 
 Estimate OfiIface::estimate(const PathQuery& /*query*/) {
@@ -145,19 +147,28 @@ unsigned OfiIface::progress() {
     return work;
 }
 
-unsigned OfiIface::pump() {
-    unsigned work = 0;
-    if (port != nullptr) [[likely]] {
-        for (const Event& event : port->read()) {
-            dispatch(event);
-            ++work;
-        }
-        const ssize_t refused = port->replenish();
-        if (!std::exchange(lacks_receives_, refused != 0) && refused == -FI_ENOMEM) [[unlikely]] {
-            domain.services.log(WEFT_LOG_INFO, concat("ofi: ", buffers.shortage.message()));
-        }
+unsigned OfiIface::pump() noexcept {
+    try {
+        const unsigned work = port != nullptr ? read_port() : 0;
+        return watched_.empty() ? work : work + tend_paths();
+    } catch (const std::bad_alloc&) {
+        // Events may have been read and lost, and only this ends whatever waits for them.
+        close_port(Status::bare_error(WEFT_ERR_NO_MEMORY));
+        return 1;
     }
-    return watched_.empty() ? work : work + tend_paths();
+}
+
+unsigned OfiIface::read_port() {
+    unsigned work = 0;
+    for (const Event& event : port->read()) {
+        dispatch(event);
+        ++work;
+    }
+    const ssize_t refused = port->replenish();
+    if (!std::exchange(lacks_receives_, refused != 0) && refused == -FI_ENOMEM) [[unlikely]] {
+        domain.services.log(WEFT_LOG_INFO, concat("ofi: ", buffers.shortage.message()));
+    }
+    return work;
 }
 
 void OfiIface::dispatch(const Event& event) {

@@ -10,6 +10,8 @@
 
 namespace weft::ofi {
 
+class OfiEndpoint;
+
 class OfiIface final : public Iface {
 public:
     explicit OfiIface(OfiDomain& its_domain) : domain(its_domain), buffers(its_domain) {}
@@ -59,11 +61,13 @@ public:
 private:
     Status open_port();
     void close_port(const Status& why);
-    Result<Path*> add_path();
+    /// With a new path.
+    Result<std::unique_ptr<OfiEndpoint>> make_endpoint();
     [[nodiscard]] Path* path_at(std::uint32_t index) const {
         return index < paths_.size() ? paths_[index].get() : nullptr;
     }
-    unsigned pump();
+    unsigned pump() noexcept;
+    unsigned read_port();
     void dispatch(const Event& event);
     unsigned tend_paths();
     void free_stuck_accesses(Instant now);

@@ -327,7 +327,11 @@ void Path::close(const Status& why) {
 }
 
 void Path::abandon() {
-    close(Status::error(WEFT_ERR_CANCELED, "the endpoint has been closed"));
+    try {
+        close(Status::bare_error(WEFT_ERR_CANCELED));
+    } catch (const std::bad_alloc&) {
+        fail(Status::bare_error(WEFT_ERR_NO_MEMORY)); // It goes without a farewell.
+    }
     abandoned_ = true;
     drop_arrivals();
     for (Access* access = accesses_.front(); access != nullptr; access = accesses_.next(*access)) {

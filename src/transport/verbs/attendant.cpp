@@ -37,10 +37,14 @@ Attendant::~Attendant() {
 Result<std::uint32_t> Attendant::add(Contact& contact) {
     const std::lock_guard lock(mutex_);
     if (!thread_.joinable()) {
-        if (Status started = start(); !started.ok()) {
+        const auto undo_start = [this] {
             qp_.reset();
             receive_cq_.reset();
             pages_.region.reset();
+        };
+        undo_start(); // An exception may have cut the last one short.
+        if (Status started = start(); !started.ok()) {
+            undo_start();
             return started;
         }
     }

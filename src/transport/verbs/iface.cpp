@@ -156,13 +156,18 @@ Result<std::unique_ptr<Iface>> VerbsIface::open(const Port& port, Attendant& att
 }
 
 VerbsIface::~VerbsIface() {
-    read_news();
-    while (std::any_of(links_.begin(), links_.end(), [](const auto& entry) {
+    const auto lingers = [](const auto& entry) {
         return entry.second->is_closed() && !entry.second->is_stopped();
-    })) {
-        if (progress() == 0) {
-            std::this_thread::sleep_for(20us);
+    };
+    try {
+        read_news();
+        while (std::any_of(links_.begin(), links_.end(), lingers)) {
+            if (progress() == 0) {
+                std::this_thread::sleep_for(20us);
+            }
         }
+    } catch (const std::bad_alloc&) {
+        return; // The wait ends as if its time were up.
     }
 }
 
@@ -182,16 +187,16 @@ Result<std::unique_ptr<Endpoint>> VerbsIface::accept_peer(const PeerInfo& /*peer
     const Result<Offer> own = link->open(alarm_);
     WEFT_TRY(own.status());
     offer.put(*own);
-    Link& kept = *link;
     lock.lock();
+    arrivals_.reserve(arrivals_.size() + 1); // Nothing may fail once the link has an endpoint.
+    auto endpoint = std::make_unique<VerbsEndpoint>(*this, *link);
     arrivals_.push_back(std::move(link));
-    lock.unlock();
-    return std::make_unique<VerbsEndpoint>(*this, kept);
+    return endpoint;
 }
 
 void VerbsIface::abandon(Link& link) {
     const std::lock_guard lock(mutex_);
-    abandoned_.push_back(&link);
+    abandoned_.push_back(link);
     alarm_.raise();
 }
 
@@ -214,17 +219,18 @@ Estimate VerbsIface::estimate(const PathQuery& query) {
 void VerbsIface::read_news() {
     std::unique_lock lock(mutex_);
     queues_ = made_queues_.get();
-    std::vector<std::unique_ptr<Link>> arrivals = std::exchange(arrivals_, {});
-    const std::vector<Link*> abandoned = std::exchange(abandoned_, {});
-    lock.unlock();
-    for (std::unique_ptr<Link>& link : arrivals) {
+    // Endpoints point to these links, so an exception must leave each with an owner.
+    for (; !arrivals_.empty(); arrivals_.pop_back()) {
+        std::unique_ptr<Link>& link = arrivals_.back();
         for (const ibv_qp* qp : {link->message_qp(), link->outbound_qp(), link->inbound_qp()}) {
             by_qp_[qp->qp_num] = link.get();
         }
-        const Link* key = link.get();
-        links_.emplace(key, std::move(link));
+        links_[link.get()].swap(link);
     }
-    for (Link* link : abandoned) {
+    List<Link, Abandoned> abandoned;
+    abandoned.take_all(abandoned_);
+    lock.unlock();
+    while (Link* link = abandoned.pop_front()) {
         link->close();
     }
 }

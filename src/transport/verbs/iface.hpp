@@ -55,7 +55,7 @@ private:
     std::unique_ptr<Queues> made_queues_;
     Agenda agenda_;
     std::vector<std::unique_ptr<Link>> arrivals_;
-    std::vector<Link*> abandoned_;
+    List<Link, Abandoned> abandoned_;
 
     Queues* queues_ = nullptr;
     std::unordered_map<const Link*, std::unique_ptr<Link>> links_;

@@ -31,8 +31,8 @@ Link::~Link() {
 }
 
 Result<Offer> Link::open(Alarm& alarm) {
-    WEFT_TRY(queues_.add_peer());
     counted_ = true;
+    WEFT_TRY(queues_.add_peer());
     messages.window = port.settings.window;
     messages.inline_size = transfers.inline_size = port.settings.inline_size;
     std::uint32_t none = 0;
@@ -230,7 +230,12 @@ void Link::abort(const Status& why) {
 }
 
 void Link::close() {
-    end(Status::error(WEFT_ERR_CANCELED, "the endpoint has been closed"));
+    try {
+        end(Status::bare_error(WEFT_ERR_CANCELED));
+    } catch (const std::bad_alloc&) {
+        state_ = State::ended; // It goes without a farewell.
+        tend_later();
+    }
     transfers.end_all(nullptr);
     sink = nullptr;
     closed_ = true;

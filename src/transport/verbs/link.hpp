@@ -23,6 +23,7 @@ namespace weft::verbs {
 
 struct NeedsTending;
 struct NeedsPushing;
+struct Abandoned;
 
 /// The links that have work for the iface's next poll.
 struct Agenda {
@@ -31,7 +32,9 @@ struct Agenda {
 };
 
 /// `open` and `connect` run on the service thread, and the rest on the worker's.
-class Link : public ListNode<NeedsTending>, public ListNode<NeedsPushing> {
+class Link : public ListNode<NeedsTending>,
+             public ListNode<NeedsPushing>,
+             public ListNode<Abandoned> {
 public:
     Link(const Port& its_port, Attendant& its_attendant, Queues& queues, Agenda& agenda)
         : port(its_port), attendant(its_attendant), transfers(*this, queues),

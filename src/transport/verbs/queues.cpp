@@ -76,11 +76,7 @@ Status Queues::add_peer() {
     const std::lock_guard lock(mutex_);
     ++peers_;
     Status added = add_receive_buffers(port_.settings.receive_buffers);
-    if (added.ok() || receive_buffers_ > 0) {
-        return {};
-    }
-    --peers_;
-    return added;
+    return receive_buffers_ > 0 ? Status() : std::move(added);
 }
 
 void Queues::remove_peer() {

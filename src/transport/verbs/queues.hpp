@@ -37,7 +37,7 @@ public:
     [[nodiscard]] ibv_srq* srq() const { return srq_.get(); }
 
     /// For any thread. Each peer's credits get buffers of their own, up to the setting; further
-    /// peers share them.
+    /// peers share them. The peer counts until it is removed, even if this fails.
     Status add_peer();
     void remove_peer();
 

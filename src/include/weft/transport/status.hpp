@@ -41,6 +41,9 @@ public:
         status.text_ = std::make_unique<std::string>(concat(parts...));
         return status;
     }
+    /// An error that takes no memory to make or copy, for a destructor or when there is none. It
+    /// has no message, unless it is WEFT_ERR_NO_MEMORY.
+    static Status bare_error(weft_status code) { return Status(code); }
     /// No room just now, and nothing has happened.
     static Status again() { return Status(WEFT_AGAIN); }
     /// Started: its `Completion` will be called.
@@ -59,7 +62,9 @@ public:
     [[nodiscard]] bool is_pending() const { return code_ == pending_code; }
     [[nodiscard]] bool failed() const { return code_ < WEFT_AGAIN; }
     [[nodiscard]] weft_status code() const { return code_; }
-    [[nodiscard]] const char* message() const { return text_ ? text_->c_str() : ""; }
+    [[nodiscard]] const char* message() const {
+        return text_ ? text_->c_str() : code_ == WEFT_ERR_NO_MEMORY ? "memory has run out" : "";
+    }
 
 private:
     static constexpr auto pending_code = static_cast<weft_status>(1);
