@@ -134,6 +134,24 @@ WEFT_TEST(recovery_of_a_member_that_never_saw_the_connection_on_which_its_group_
     }
 }
 
+WEFT_TEST(recovery_of_a_member_whose_strict_partner_has_only_a_slow_lane_left) {
+    std::optional<Script> script;
+    Side strict({.settings = {{"TRANSPORTS", "shm,tcp"}, {"STRICT", "y"}}});
+    Side lenient({.settings = {{"TRANSPORTS", "shm,tcp"}}});
+    poll_together(strict, lenient);
+    script.emplace(refusal, "memfd_create", 0, INT_MAX); // So there is no ring.
+    const std::array addresses = {strict.address(), lenient.address()};
+    for (const Side* side : {&strict, &lenient}) {
+        weft_group* group = nullptr;
+        CHECK_OK(weft_group_create(side->worker, addresses.data(), addresses.size(),
+                                   sizeof addresses[0], nullptr, &group));
+        CHECK_OK(weft_barrier(group, nullptr));
+    }
+    CHECK_ERROR(strict.next(), WEFT_ERR_SLOW_PATH, "WEFT_STRICT");
+    CHECK_ERROR(lenient.next(), WEFT_ERR_SLOW_PATH, "as rank 0 reports");
+    CHECK(strict.logged("lost peer").empty());
+}
+
 /// A first message, get and atomic between two new workers. Each must end once, well or badly.
 bool survives_failed_allocation(const Setup& setup, int skipped) {
     std::optional<Script> script;

@@ -154,7 +154,12 @@ Status Send::choose() {
     const Result<Route*> route = destination_->routes.get(connection, preferences, question_);
     WEFT_TRY(route.status());
     Path& path = (*route)->pick(buffer_.length);
-    WEFT_TRY(connection.engine.routes.admit(**route, path));
+    if (Status admitted = connection.engine.routes.admit(**route, path); !admitted.ok()) {
+        // A group that WEFT_STRICT has failed must still say so, which it does in empty messages.
+        if (admitted.code() != WEFT_ERR_SLOW_PATH || label_.is_users() || buffer_.length > 0) {
+            return admitted;
+        }
+    }
     path_ = &path;
     if (destination_->eager_below == 0 && !buffer_.memory.on_gpu()) [[unlikely]] {
         const Result<Route*> plain = destination_->routes.get(connection, preferences, {});

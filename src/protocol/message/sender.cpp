@@ -38,8 +38,7 @@ Status Sender::send_in_general(Peer& peer, const Label& label, Bytes header, Pie
     // Announced sends do not count: they may be waiting for the receiver, and it for this one.
     // Each peer may have one queued, so that those for a stalled peer do not shut the others out.
     // Collectives limit their own.
-    const bool is_users = label.space < WEFT_TAG_SPACES || label.space == active_space;
-    if (cq.is_full() || (is_users && sending_.queued >= tools_.engine.max_operations &&
+    if (cq.is_full() || (label.is_users() && sending_.queued >= tools_.engine.max_operations &&
                          !connection.sends.is_idle())) {
         return Status::again();
     }

@@ -49,6 +49,7 @@ struct Label {
     std::uint8_t unused[3];
 
     [[nodiscard]] std::size_t header_room() const { return (header_length + 7U) & ~std::size_t{7}; }
+    [[nodiscard]] bool is_users() const { return space < WEFT_TAG_SPACES || space == active_space; }
     /// See `Copy::avoid_switch`.
     [[nodiscard]] bool is_lone_on_gpu() const {
         return (flags & (shares_gpu | in_stream)) == shares_gpu;
