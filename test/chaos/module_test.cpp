@@ -44,8 +44,13 @@ private:
     std::atomic<int> calls_{0};
 };
 
-/// Fails each allocation in turn from the first meeting on: that one alone, or it and all others
-/// until the contexts have been destroyed.
+/// A worker may take a second to close, so only a whole run tries every allocation.
+int stride() {
+    return std::getenv("TEST_WHOLE") != nullptr ? 1 : 7;
+}
+
+/// Fails allocations in turn from the first meeting on: one alone, or it and all others until the
+/// contexts have been destroyed.
 void sweep(bool lasts) {
     Shortage shortage;
     const auto run = [&](int spared) {
@@ -68,15 +73,14 @@ void sweep(bool lasts) {
     run(INT_MAX);
     const std::ptrdiff_t blocks = live_blocks();
     const std::size_t descriptors = open_descriptors();
-    const int step = std::getenv("TEST_WHOLE") != nullptr ? 1 : 7;
     int spared = 0;
-    for (; spared == 0 || shortage.has_struck(); spared += step) {
+    for (; spared == 0 || shortage.has_struck(); spared += stride()) {
         set_subject("allocation " + show(spared));
         run(spared);
         CHECK_EQUAL(live_blocks(), blocks);
         CHECK_EQUAL(open_descriptors(), descriptors);
     }
-    CHECK(spared > step);
+    CHECK(spared > stride());
 }
 
 WEFT_TEST_WITHIN(a_module_that_once_finds_no_memory_still_serves_new_peers, 3000) {
@@ -85,6 +89,45 @@ WEFT_TEST_WITHIN(a_module_that_once_finds_no_memory_still_serves_new_peers, 3000
 
 WEFT_TEST_WITHIN(a_module_that_finds_no_more_memory_still_closes, 3000) {
     sweep(true);
+}
+
+WEFT_TEST_WITHIN(a_module_that_runs_out_of_memory_as_it_loses_several_peers_still_closes, 3000) {
+    const auto synchronous = sized(weft_op_params{.flags = WEFT_SYNCHRONOUS});
+    Shortage shortage;
+    for (int spared = 0; spared == 0 || shortage.has_struck(); spared += stride()) {
+        set_subject("allocation " + show(spared));
+        Shortage::end();
+        const Buffer local(WEFT_MEMORY_HOST, 8);
+        const Buffer exposed(WEFT_MEMORY_HOST, 8);
+        Side side;
+        std::vector<std::pair<weft_ep*, weft_key>> targets;
+        {
+            std::array<Side, 3> peers;
+            for (Side& peer : peers) {
+                side.neighbours = {peer.worker};
+                weft_region* region = nullptr;
+                CHECK_OK(weft_region_register(peer.context, exposed.data(), 8, nullptr, &region));
+                const auto [ep, key] =
+                    targets.emplace_back(side.connect(peer.address()), weft_region_key(region));
+                side.get(ep, local.data(), 8, key);
+            }
+            side.neighbours.clear();
+            for (const auto& [ep, key] : targets) {
+                CHECK_OK(weft_send(ep, "word", 5, 0, &synchronous));
+                CHECK_OK(weft_get(ep, local.data(), 8, key, 0, nullptr));
+            }
+        }
+        shortage.begin(spared, INT_MAX);
+        std::size_t ended = 0;
+        const auto all_have_ended = [&] {
+            weft_completion entry{};
+            const int count = weft_cq_poll(side.cq(), &entry, 1, sizeof entry);
+            CHECK(count <= 0 || entry.op == WEFT_OP_GET || entry.status < WEFT_AGAIN);
+            ended += count > 0 ? 1 : 0;
+            return count == WEFT_ERR_BROKEN || ended == 2 * targets.size();
+        };
+        wait_until(all_have_ended, "the operations to end");
+    }
 }
 
 WEFT_TEST(a_module_without_memory_for_the_text_of_an_error_still_ends_the_operation) {

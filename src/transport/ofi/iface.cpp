@@ -69,7 +69,7 @@ Status OfiIface::open_port() {
     return {};
 }
 
-void OfiIface::close_port(const Status& why) {
+void OfiIface::close_port(const Status& why) noexcept {
     if (port != nullptr && port->descriptor() >= 0) {
         // A forked child's copy of the descriptor would keep it in the set.
         epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, port->descriptor(), nullptr);
@@ -77,8 +77,13 @@ void OfiIface::close_port(const Status& why) {
     port.reset();
     lacks_receives_ = false;
     for (const std::unique_ptr<Path>& path : paths_) {
-        if (path != nullptr) {
+        if (path == nullptr) {
+            continue;
+        }
+        try {
             path->port_closed(why);
+        } catch (const std::bad_alloc&) {
+            path->port_closed(Status::bare_error(WEFT_ERR_NO_MEMORY));
         }
     }
 }

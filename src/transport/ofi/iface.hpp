@@ -60,7 +60,7 @@ public:
 
 private:
     Status open_port();
-    void close_port(const Status& why);
+    void close_port(const Status& why) noexcept;
     /// With a new path.
     Result<std::unique_ptr<OfiEndpoint>> make_endpoint();
     [[nodiscard]] Path* path_at(std::uint32_t index) const {

@@ -290,7 +290,14 @@ unsigned VerbsIface::tend() {
     due.take_all(agenda_.to_tend);
     while (Link* link = due.pop_front()) {
         if (!link->is_stopped() || !found_empty_) {
-            work += link->tend();
+            try {
+                work += link->tend();
+            } catch (...) {
+                // The worker's closing still waits for each of them to stop.
+                agenda_.to_tend.take_all(due);
+                link->tend_later();
+                throw;
+            }
             continue;
         }
         for (const ibv_qp* qp : {link->message_qp(), link->outbound_qp(), link->inbound_qp()}) {

@@ -181,9 +181,13 @@ void Link::fail(Status why) {
     tend_later();
 }
 
-void Link::fail_to_post(int error) {
-    fail(Status::error(WEFT_ERR_DEVICE, "verbs: cannot post on ", port.name, ": ",
-                       std::generic_category().message(error)));
+void Link::fail_to_post(int error) noexcept {
+    try {
+        fail(Status::error(WEFT_ERR_DEVICE, "verbs: cannot post on ", port.name, ": ",
+                           std::generic_category().message(error)));
+    } catch (const std::bad_alloc&) {
+        fail(Status::bare_error(WEFT_ERR_NO_MEMORY));
+    }
 }
 
 void Link::reject(const char* what) {

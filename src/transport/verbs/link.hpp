@@ -74,7 +74,7 @@ public:
 
     /// Stops all traffic. Completions and the sink hear of it when the link is next tended.
     void fail(Status why);
-    void fail_to_post(int error);
+    void fail_to_post(int error) noexcept;
     /// The same, for a peer that has sent `what`.
     void reject(const char* what);
     Status error_of(const ibv_wc& done) const;
