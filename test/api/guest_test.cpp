@@ -102,7 +102,7 @@ WEFT_TEST(a_child_does_not_keep_its_dead_parent_alive) {
                 rank.idle = {};
                 rank.send(0, true);
                 rank.receive<bool>(0);
-                _exit(0);
+                std::_Exit(0); // Not _exit: see test/asan/leak_check.cpp.
             }
             rank.await_death();
         }

@@ -1,5 +1,7 @@
 // The processes of a test end with _exit, which would skip the search for leaks. The programs are
 // linked with --wrap=_exit, so it comes here.
+// A child that was forked amid threads ends with std::_Exit, since it would take what those threads
+// hold for leaks.
 
 // NOLINTBEGIN(bugprone-reserved-identifier): the linker chose the names.
 /// Null in the build of contrib/coverage, which has no sanitizer.

@@ -388,7 +388,7 @@ WEFT_TEST(reads_and_waits_tell_of_a_worker_that_can_do_no_more) {
         const bool told = fi_cq_read(pair.one.cq, &entry, 1) == -FI_EOPBADSTATE &&
                           fi_cq_sread(pair.one.cq, &entry, 1, nullptr, -1) == -FI_EOPBADSTATE &&
                           fi_cntr_wait(pair.one.counter, 1, -1) == -FI_EOPBADSTATE;
-        _exit(told ? 0 : 1);
+        std::_Exit(told ? 0 : 1); // Not _exit: see test/asan/leak_check.cpp.
     }
     int status = -1;
     CHECK_EQUAL(waitpid(child, &status, 0), child);
