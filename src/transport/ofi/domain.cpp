@@ -264,18 +264,12 @@ void OfiDomain::flush_gpu_writes() {
 
 ProgressCounter& OfiDomain::take_counter() {
     const std::lock_guard lock(counters_mutex_);
-    if (free_counters_.empty()) {
-        free_counters_.reserve(counters_.size() + 1); // So that giving back cannot fail.
-        return counters_.emplace_back(0);
-    }
-    ProgressCounter& counter = *free_counters_.back();
-    free_counters_.pop_back();
-    return counter;
+    return counters_.take();
 }
 
 void OfiDomain::give_back(ProgressCounter& counter) {
     const std::lock_guard lock(counters_mutex_);
-    free_counters_.push_back(&counter);
+    counters_.give_back(counter);
 }
 
 std::string OfiDomain::protocol() const {

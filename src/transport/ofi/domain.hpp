@@ -1,11 +1,10 @@
 // A libfabric domain, opened by one context: what it can do, and its registrations.
 #pragma once
 
+#include "base/pool.hpp"
 #include "transport/ofi/devices.hpp"
 #include "transport/ofi/keeper.hpp"
 #include "transport/ofi/wire.hpp"
-
-#include <deque>
 
 namespace weft::ofi {
 
@@ -106,8 +105,7 @@ private:
     std::optional<std::chrono::steady_clock::time_point> link_down_since_;
 
     std::mutex counters_mutex_;
-    std::deque<ProgressCounter> counters_;
-    std::vector<ProgressCounter*> free_counters_;
+    Pool<ProgressCounter> counters_;
 };
 
 /// From the kernel's generator.
