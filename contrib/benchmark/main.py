@@ -82,7 +82,8 @@ def chosen(everything: Sequence[Named], text: str, what: str) -> list[Named]:
 
 
 def parse_arguments() -> argparse.Namespace:
-    listing = "".join(f"\n  {row.name:20}{row.title}: {target_text(row)}" for row in ROWS)
+    width = max(len(row.name) for row in ROWS)
+    listing = "".join(f"\n  {row.name:{width}}  {row.title}: {target_text(row)}" for row in ROWS)
     parser = argparse.ArgumentParser(
         prog="contrib/bench",
         description=DESCRIPTION,
