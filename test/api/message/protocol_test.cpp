@@ -114,7 +114,9 @@ WEFT_TEST_HOST_AND_GPU(each_forced_protocol_moves_its_share_of_a_message) {
         CHECK_EQUAL(both(link, {"read"}).bytes + both(link, {"write"}).bytes +
                         both(link, {"stream"}).bytes,
                     rest);
-        if (on_adapters() && !name.ends_with("stream")) {
+        // Without GPUDirect, an adapter cannot reach a GPU's memory.
+        const bool staged = needs_gpu(kind) && both(link, {"stream"}).bytes > 0;
+        if (on_adapters() && !name.ends_with("stream") && !staged) {
             // A stripe counts on each rail, and an adapter gains nothing by halves.
             for (const char* operation : {"read", "write"}) {
                 CHECK(!name.ends_with(operation) || both(link, {operation}).bytes == rest);
