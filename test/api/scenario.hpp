@@ -31,15 +31,28 @@ using Scenario = void (*)(Rank&, weft_memory_kind);
 
 using Scenarios = std::vector<std::pair<std::string, Scenario>>;
 
+/// A scenario that skips does so on both ranks. The others still run, and the skip comes last.
 inline void run_scenarios(const Scenarios& scenarios, std::span<const weft_memory_kind> kinds) {
     run_processes(2, [&](Process& process) {
+        std::string left_out;
         for (const auto& [name, scenario] : scenarios) {
             Rank rank(process);
-            for (const weft_memory_kind kind : kinds) {
-                set_subject(name + " in " + weft_memory_kind_name(kind) + " memory");
-                scenario(rank, kind);
+            try {
+                for (const weft_memory_kind kind : kinds) {
+                    set_subject(name + " in " + weft_memory_kind_name(kind) + " memory");
+                    scenario(rank, kind);
+                    rank.barrier();
+                }
+            } catch (const Skipped& skipped) {
+                if (scenarios.size() == 1) {
+                    throw;
+                }
+                left_out += name + ": " + skipped.reason + "; ";
                 rank.barrier();
             }
+        }
+        if (!left_out.empty()) {
+            skip(left_out + "any other scenario passed");
         }
     });
 }
