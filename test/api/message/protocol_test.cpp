@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 
 using namespace weft::test;
@@ -35,6 +36,15 @@ void need_lending(weft_memory_kind kind) {
         skip(std::string("needs a transport that reads ") + weft_memory_kind_name(kind) +
              " memory in another process");
     }
+}
+
+/// A GPU's memory takes GPUDirect.
+bool an_adapter_reaches(Rank& rank, weft_memory_kind kind) {
+    std::vector<weft_transport_info> all(64);
+    CHECK_OK(weft_context_transports(rank.context, all.data(), all.size(), sizeof all[0]));
+    return std::ranges::any_of(all, [&](const weft_transport_info& one) {
+        return (one.flags & WEFT_TRANSPORT_ADAPTER) != 0 && ((one.remote_kinds >> kind) & 1U) != 0;
+    });
 }
 
 /// Runs `part` with each of the settings in turn, in one pair of processes.
@@ -114,9 +124,7 @@ WEFT_TEST_HOST_AND_GPU(each_forced_protocol_moves_its_share_of_a_message) {
         CHECK_EQUAL(both(link, {"read"}).bytes + both(link, {"write"}).bytes +
                         both(link, {"stream"}).bytes,
                     rest);
-        // Without GPUDirect, an adapter cannot reach a GPU's memory.
-        const bool staged = needs_gpu(kind) && both(link, {"stream"}).bytes > 0;
-        if (on_adapters() && !name.ends_with("stream") && !staged) {
+        if (on_adapters() && an_adapter_reaches(link.rank, kind) && !name.ends_with("stream")) {
             // A stripe counts on each rail, and an adapter gains nothing by halves.
             for (const char* operation : {"read", "write"}) {
                 CHECK(!name.ends_with(operation) || both(link, {operation}).bytes == rest);
