@@ -13,6 +13,7 @@
 #include <weft/device.cuh>
 
 #ifndef __CUDACC__
+#include <atomic>
 #include <barrier>
 #include <deque>
 #include <thread>

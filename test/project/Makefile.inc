@@ -2,6 +2,7 @@ project_tests = \
 	%D%/abi.sh \
 	%D%/bench.sh \
 	%D%/clone.sh \
+	%D%/includes.sh \
 	%D%/install.sh \
 	%D%/layering.sh \
 	%D%/manual.sh \
@@ -11,7 +12,7 @@ project_tests = \
 
 TESTS += $(project_tests)
 EXTRA_DIST += $(project_tests) %D%/bench_double.py %D%/layering.py %D%/manual.py %D%/tap.sh \
-	%D%/builds.sh %D%/one-level-up %D%/run-examples.sh
+	%D%/builds.sh %D%/includes.py %D%/one-level-up %D%/run-examples.sh
 
 # While it installs, libtool moves the plug-ins of the build tree aside to link them again. So that
 # test runs last and alone.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <deque>
 #include <random>
+#include <vector>
 
 using namespace weft;
 using namespace weft::test;
