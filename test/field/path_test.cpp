@@ -76,9 +76,14 @@ WEFT_TEST(puts_and_gets_move_to_the_next_path_when_theirs_is_refused_later) {
                     local.check_all(1);
                 }
                 round_trip(rank, rank.ep(), key, size, 2);
-                CHECK_EQUAL(rank.counted({.protocol = "emulated"}).bytes,
-                            (get_first ? 3 : 2) * size);
-                CHECK(!chosen(rank, rank.ep(), local.data(), key, size).direct());
+                CHECK_EQUAL(rank.counted({.operation = "get", .protocol = "emulated"}).bytes,
+                            (get_first ? 2 : 1) * size);
+                // What meets the refusal goes in messages. Rank 1 may read a later put instead,
+                // which wins on some processors, so variants.sh runs this as on each kind.
+                const Way next = chosen(rank, rank.ep(), local.data(), key, size);
+                CHECK(!next.direct());
+                const std::string way = get_first ? next.protocol : "emulated";
+                CHECK_EQUAL(rank.counted({.operation = "put", .protocol = way}).bytes, size);
                 CHECK_EQUAL(rank.logged().size(), 1U);
                 CHECK_CONTAINS(rank.logged()[0], "cma cannot be used: this process may not trace");
                 // The refused path is not tried again.

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# This folder's tests on each transport, on the double of the CUDA driver, and under other
-# allocators. verbs/in-guest.sh runs them on verbs.
+# This folder's tests on each transport, on the double of the CUDA driver, with each kind of
+# processor's estimates, and under other allocators. verbs/in-guest.sh runs them on verbs.
 # shellcheck source=../project/tap.sh
 source "$TEST_SOURCE_DIR/test/project/tap.sh"
 
@@ -20,6 +20,13 @@ on_the_double() {
     built_with CUDA || { echo "ok 0 - on GPU memory # SKIP this build has no CUDA" && return; }
     echo "# On the double of the CUDA driver"
     (use_the_drivers_double && suite weft-test-field gpu_)
+}
+
+# as_on PROCESSOR MACHINE: the tests give up root's rights, so they inherit a readable copy.
+as_on() {
+    echo "# With the estimates for $1"
+    install -m 644 "$TEST_SOURCE_DIR/test/topology/machines/$2.xml" "$scratch/machine.xml"
+    WEFT_TOPOLOGY_FILE=/proc/self/fd/9 suite weft-test-field refused_later 9<"$scratch/machine.xml"
 }
 
 # under LIBRARY SYMBOL
@@ -42,6 +49,9 @@ under() {
     over tcp
     over_ofi
     on_the_double
+    as_on Intel guest-4gpu
+    as_on AMD nvswitch-8gpu
+    as_on Arm arm-sandbox-3gpu
     under libjemalloc.so.2 mallctl
     ASAN_OPTIONS=detect_leaks=0 under "$(c++ -print-file-name=libasan.so)" __asan_init
 } | joined
