@@ -31,6 +31,7 @@ WEFT_TEST(gate_admits_only_its_key_and_says_why_it_closed) {
     CHECK(!gate.enter() && next.is_open());
     next.close(GateWords::owner_lost);
     CHECK_EQUAL(next.refusal().code(), WEFT_ERR_PEER_LOST);
+    CHECK_CONTAINS(next.refusal().message(), "peer");
 }
 
 WEFT_TEST(gate_drains_when_all_launched_work_has_ended_even_unseen) {

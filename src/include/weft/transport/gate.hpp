@@ -81,7 +81,7 @@ public:
     /// The error for an access that found the gate closed.
     [[nodiscard]] Status refusal() const {
         if (words_.open_for.load() == GateWords::owner_lost) {
-            return Status::error(WEFT_ERR_PEER_LOST, "the owner of the memory has gone");
+            return Status::error(WEFT_ERR_PEER_LOST, "the peer that owns the memory has gone");
         }
         return Status::error(WEFT_ERR_INVALID_KEY, "the region has been deregistered");
     }
