@@ -39,6 +39,15 @@ public:
             CHECK_OK(weft_worker_progress(tested_.worker));
             CHECK_OK(weft_worker_progress(peer_->side.worker));
         }
+        // The news travels through service threads, which may not have had a turn yet.
+        const auto has_heard = [&] {
+            CHECK_OK(weft_worker_progress(tested_.worker));
+            CHECK_OK(weft_worker_progress(peer_->side.worker));
+            return !peer_->connection().is_ready();
+        };
+        if (tested_.logged("malformed").size() > lines) {
+            wait_until(has_heard, "the peer to hear of the closing");
+        }
         const bool closed = !peer_->connection().is_ready();
         CHECK(!closed || tested_.logged("malformed").size() == lines + 1);
         lent_->check_guards();
