@@ -19,6 +19,7 @@
 #include <filesystem>
 #include <fstream>
 #include <memory>
+#include <sstream>
 #include <thread>
 #include <vector>
 
@@ -350,7 +351,21 @@ std::size_t memory_mappings() {
 }
 
 std::size_t running_threads() {
-    return entries_in("/proc/self/task");
+    // A thread that has been joined may still be listed, with the kernel's PF_EXITING.
+    constexpr unsigned exiting = 4;
+    std::size_t count = 0;
+    for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+        std::string stat;
+        std::getline(std::ifstream(task.path() / "stat"), stat);
+        std::istringstream fields(stat.substr(stat.rfind(')') + 1));
+        std::string skipped;
+        for (int field = 3; field < 9; ++field) {
+            fields >> skipped;
+        }
+        unsigned flags = 0;
+        count += fields >> flags && (flags & exiting) == 0 ? 1 : 0;
+    }
+    return count;
 }
 
 std::size_t allocated_bytes() {
