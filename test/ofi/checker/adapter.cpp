@@ -184,10 +184,12 @@ void Adapter::start(Packet whole, const Local& local, fi_addr_t to, std::uint64_
     whole.length = local.length;
     Operation& operation = operations_[whole.operation];
     operation = {whole, local, table->names[to], flags, 0, 0};
-    // Even a short write is cut in two, so that its end may land before its start.
-    const std::size_t step = whole.type == Type::send
-                                 ? fragment_size
-                                 : std::clamp<std::size_t>(local.length / 2 + 1, 64, fragment_size);
+    // Even a short write is cut in two, so that its end may land before its start. One of aligned
+    // 8-byte words is cut between them, which a channel's packets require (docs/gpu.md).
+    const std::size_t unit = (whole.address | local.length) % 8 == 0 ? 8 : 1;
+    const std::size_t half = (local.length / 2 / unit + 1) * unit;
+    const std::size_t step =
+        whole.type == Type::send ? fragment_size : std::clamp<std::size_t>(half, 64, fragment_size);
     for (std::size_t offset = 0; offset == 0 || offset < local.length; offset += step) {
         Packet fragment = whole;
         fragment.offset = offset;
