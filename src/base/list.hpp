@@ -75,6 +75,25 @@ public:
         }
     }
 
+    /// Takes out each item that is here now, and calls `serve` with it, which may add it again or
+    /// destroy it. After an exception, that item and those that had no turn are here again; so
+    /// nothing may be thrown once the item has been destroyed.
+    template <typename Serve>
+    void serve_each(Serve serve) {
+        List due;
+        due.take_all(*this);
+        while (Item* item = due.pop_front()) {
+            try {
+                serve(*item);
+            } catch (...) {
+                take_all(due);
+                remove(*item);
+                push_back(*item);
+                throw;
+            }
+        }
+    }
+
 private:
     Item* item_at(Node* node) const { return node == &ends_ ? nullptr : static_cast<Item*>(node); }
 

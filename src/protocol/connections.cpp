@@ -73,33 +73,24 @@ void Connections::deliver(mail::Visited& mail) const {
 }
 
 unsigned Connections::attend() {
-    List<Connection, NeedsAttention> asking;
-    asking.take_all(engine_.attention);
     unsigned work = 0;
-    while (Connection* connection = asking.pop_front()) {
-        const State before = connection->state();
-        try {
-            work += connection->attend();
-        } catch (...) {
-            // The worker's closing still has to take each of them to its end.
-            engine_.attention.take_all(asking);
-            connection->ask_attention();
-            throw;
-        }
-        Peer& peer = connection->peer;
-        if (connection->state() >= State::lost && !peer.has_left_messages) {
+    engine_.attention.serve_each([&](Connection& connection) {
+        const State before = connection.state();
+        work += connection.attend();
+        Peer& peer = connection.peer;
+        if (connection.state() >= State::lost && !peer.has_left_messages) {
             peers_.forget_address(peer);
         }
-        if (before == State::closed || connection->state() != State::closed) {
-            continue;
+        if (before == State::closed || connection.state() != State::closed) {
+            return;
         }
         // Last, so that it comes after the entries of all its operations.
-        announce(WEFT_OP_PEER_LOST, peer, connection->loss());
-        all_.remove(*connection);
+        announce(WEFT_OP_PEER_LOST, peer, connection.loss());
+        all_.remove(connection);
         if (peer.handles == 0) {
             peers_.remove(peer);
         }
-    }
+    });
     return work;
 }
 

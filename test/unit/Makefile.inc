@@ -5,6 +5,7 @@ test_weft_test_unit_SOURCES = \
 	%D%/address_test.cpp \
 	%D%/calibration_test.cpp \
 	%D%/gate_test.cpp \
+	%D%/list_test.cpp \
 	%D%/matching_test.cpp \
 	%D%/order_test.cpp \
 	%D%/peer_text_test.cpp \

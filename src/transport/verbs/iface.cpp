@@ -286,26 +286,17 @@ unsigned VerbsIface::harvest() {
 
 unsigned VerbsIface::tend() {
     unsigned work = 0;
-    List<Link, NeedsTending> due;
-    due.take_all(agenda_.to_tend);
-    while (Link* link = due.pop_front()) {
-        if (!link->is_stopped() || !found_empty_) {
-            try {
-                work += link->tend();
-            } catch (...) {
-                // The worker's closing still waits for each of them to stop.
-                agenda_.to_tend.take_all(due);
-                link->tend_later();
-                throw;
-            }
-            continue;
+    agenda_.to_tend.serve_each([&](Link& link) {
+        if (!link.is_stopped() || !found_empty_) {
+            work += link.tend();
+            return;
         }
-        for (const ibv_qp* qp : {link->message_qp(), link->outbound_qp(), link->inbound_qp()}) {
+        for (const ibv_qp* qp : {link.message_qp(), link.outbound_qp(), link.inbound_qp()}) {
             by_qp_.erase(qp->qp_num);
         }
         last_qp_ = 0;
-        links_.erase(link);
-    }
+        links_.erase(&link);
+    });
     return work;
 }
 
