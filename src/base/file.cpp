@@ -32,9 +32,8 @@ Status write_all(const Descriptor& file, std::string_view content) {
     return fsync(file.get()) == 0 ? Status() : system_error("write it");
 }
 
-} // namespace
-
-Result<std::string> read_file(const std::string& path, std::size_t most) {
+/// All of it, or else more than `most` bytes.
+Result<std::string> read_beyond(const std::string& path, std::size_t most) {
     const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
     if (!file.valid()) {
         const int error = errno;
@@ -46,7 +45,7 @@ Result<std::string> read_file(const std::string& path, std::size_t most) {
     while (content.size() <= most) {
         const ssize_t count = read(file.get(), block.data(), block.size());
         if (count == 0) {
-            return content;
+            break;
         }
         if (count > 0) {
             content.append(block.data(), static_cast<std::size_t>(count));
@@ -54,7 +53,34 @@ Result<std::string> read_file(const std::string& path, std::size_t most) {
             return system_error("read it");
         }
     }
-    return Status::error(WEFT_ERR_LIMIT, "it is larger than ", format_bytes(most));
+    return content;
+}
+
+Status too_large(weft_status code, std::size_t most) {
+    return Status::error(code, "it is larger than ", format_bytes(most));
+}
+
+} // namespace
+
+Result<std::string> read_file(const std::string& path, std::size_t most) {
+    Result<std::string> content = read_beyond(path, most);
+    if (content.ok() && content->size() > most) {
+        return too_large(WEFT_ERR_LIMIT, most);
+    }
+    return content;
+}
+
+Result<std::string> read_file_of_setting(const std::string& path, std::size_t most) {
+    Result<std::string> content = read_beyond(path, most);
+    if (content.ok()) {
+        if (content->size() > most) {
+            return too_large(WEFT_ERR_INVALID_SETTING, most);
+        }
+    } else if (const weft_status code = content.status().code();
+               code != WEFT_ERR_LIMIT && code != WEFT_ERR_NO_MEMORY) {
+        return Status::error(WEFT_ERR_INVALID_SETTING, content.status().message());
+    }
+    return content;
 }
 
 Status prepare_folder_of(const std::string& path) {

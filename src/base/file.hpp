@@ -16,6 +16,10 @@ namespace weft {
 /// Fails for a file that is longer than `most`, and with WEFT_ERR_NOT_FOUND if there is none.
 Result<std::string> read_file(const std::string& path, std::size_t most);
 
+/// The same for a file that a setting names. Each failure is WEFT_ERR_INVALID_SETTING, except a
+/// lack of descriptors or memory, for which the setting is not to blame.
+Result<std::string> read_file_of_setting(const std::string& path, std::size_t most);
+
 /// Makes the file's folder, and says whether `replace_file` may write there.
 Status prepare_folder_of(const std::string& path);
 

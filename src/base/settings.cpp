@@ -62,7 +62,7 @@ Status Settings::give_file(const std::string& path) {
     }
     const Result<std::vector<SettingLine>> lines = read_settings_file(path);
     if (!lines.ok()) {
-        return Status::error(WEFT_ERR_INVALID_SETTING, file_setting, "=", path, ": ",
+        return Status::error(lines.status().code(), file_setting, "=", path, ": ",
                              lines.status().message());
     }
     // Backwards, so that the last line wins, as in a shell; and what is already there stays.

@@ -134,7 +134,7 @@ Result<std::vector<SettingLine>> parse_settings_text(std::string_view content) {
 }
 
 Result<std::vector<SettingLine>> read_settings_file(const std::string& path) {
-    const Result<std::string> content = read_file(path, largest_file);
+    const Result<std::string> content = read_file_of_setting(path, largest_file);
     WEFT_TRY(content.status());
     return parse_settings_text(*content);
 }

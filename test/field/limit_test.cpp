@@ -1,6 +1,7 @@
 // What peers cost, and what happens at the system's limits.
 #include "field/field.hpp"
 #include "network/network.hpp"
+#include "support/scratch.hpp"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -198,6 +199,22 @@ WEFT_TEST_WITHIN(a_start_without_enough_descriptors_names_the_limit_and_leaks_no
             }
             CHECK(context == nullptr || weft_context_destroy(context) == WEFT_OK);
             CHECK_EQUAL(open_descriptors(), before);
+        });
+    }
+}
+
+WEFT_TEST(a_file_that_no_descriptor_is_left_for_is_not_a_bad_setting) {
+    const Scratch scratch;
+    scratch.write("empty", "");
+    const std::string path = scratch.path("empty");
+    for (const char* name : {"WEFT_CONFIG_FILE", "WEFT_TOPOLOGY_FILE"}) {
+        set_subject(name);
+        run_in_child([&] {
+            setenv(name, path.c_str(), 1);
+            const Hoard hoard(0);
+            weft_context* context = nullptr;
+            CHECK_ERROR(weft_context_create(nullptr, &context), WEFT_ERR_LIMIT,
+                        path + ": cannot open it: the " + the_limit);
         });
     }
 }

@@ -68,9 +68,9 @@ Result<HwlocTree> HwlocTree::discover() {
 }
 
 Result<HwlocTree> HwlocTree::read(const std::string& xml_file) {
-    const Result<std::string> xml = read_file(xml_file, largest_file);
+    const Result<std::string> xml = read_file_of_setting(xml_file, largest_file);
     if (!xml.ok()) {
-        return Status::error(WEFT_ERR_INVALID_SETTING, xml_file, ": ", xml.status().message());
+        return Status::error(xml.status().code(), xml_file, ": ", xml.status().message());
     }
     HwlocTree tree;
     hwloc_topology_set_io_types_filter(tree.get(), HWLOC_TYPE_FILTER_KEEP_ALL);
