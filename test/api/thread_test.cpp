@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <ctime>
-#include <fstream>
 #include <optional>
 
 using namespace weft::test;
@@ -60,7 +59,7 @@ public:
               result_ = weft_cq_wait(cq, &entry, 1, sizeof entry, timeout_ms);
           }) {
         int naps = 0;
-        wait_until([&] { return result_ != running || (naps = is_asleep() ? naps + 1 : 0) == 20; },
+        wait_until([&] { return result_ != running || (naps = thread_sleeps(id_) ? naps + 1 : 0) == 20; },
                    "a thread to fall asleep");
     }
 
@@ -71,12 +70,6 @@ public:
 
 private:
     static constexpr int running = -100;
-
-    [[nodiscard]] bool is_asleep() const {
-        std::string line;
-        std::getline(std::ifstream("/proc/self/task/" + show(id_.load()) + "/stat"), line);
-        return line.find(") S ") != std::string::npos;
-    }
 
     std::atomic<int> id_{0};
     std::atomic<int> result_{running};

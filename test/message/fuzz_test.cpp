@@ -36,13 +36,11 @@ public:
         const std::size_t lines = tested_.logged("malformed").size();
         for (int step = 0; step < 60 && peer_->connection().is_ready(); ++step) {
             below(4) == 0 ? post() : send_packet();
-            CHECK_OK(weft_worker_progress(tested_.worker));
-            CHECK_OK(weft_worker_progress(peer_->side.worker));
+            poll_both();
         }
         // The news travels through service threads, which may not have had a turn yet.
         const auto has_heard = [&] {
-            CHECK_OK(weft_worker_progress(tested_.worker));
-            CHECK_OK(weft_worker_progress(peer_->side.worker));
+            poll_both();
             return !peer_->connection().is_ready();
         };
         if (tested_.logged("malformed").size() > lines) {
@@ -65,6 +63,11 @@ public:
     }
 
 private:
+    void poll_both() {
+        CHECK_OK(weft_worker_progress(tested_.worker));
+        CHECK_OK(weft_worker_progress(peer_->side.worker));
+    }
+
     std::uint64_t below(std::uint64_t end) { return random_() % end; }
 
     std::uint64_t some_length() {

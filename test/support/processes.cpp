@@ -142,8 +142,16 @@ void watch(Team& team, int index, Where where) {
     where.blame("process " + show(index) + ' ' + describe_end(status));
 }
 
-std::size_t entries_in(const char* folder) {
-    return static_cast<std::size_t>(std::distance(std::filesystem::directory_iterator(folder), {}));
+/// A field of a thread's stat file, from 3 on as proc(5) counts; empty if the thread has gone.
+std::string thread_fact(const std::string& thread, int field) {
+    std::string line;
+    std::getline(std::ifstream("/proc/self/task/" + thread + "/stat"), line);
+    std::istringstream fields(line.substr(line.rfind(')') + 1));
+    std::string fact;
+    for (; field >= 3; --field) {
+        fields >> fact;
+    }
+    return fact;
 }
 
 } // namespace
@@ -342,7 +350,8 @@ void mount_own_shm(std::size_t bytes) {
 }
 
 std::size_t open_descriptors() {
-    return entries_in("/proc/self/fd") - 1; // The listing has one of its own.
+    const auto listed = std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
+    return static_cast<std::size_t>(listed) - 1; // The listing has one of its own.
 }
 
 std::size_t memory_mappings() {
@@ -355,17 +364,14 @@ std::size_t running_threads() {
     constexpr unsigned exiting = 4;
     std::size_t count = 0;
     for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
-        std::string stat;
-        std::getline(std::ifstream(task.path() / "stat"), stat);
-        std::istringstream fields(stat.substr(stat.rfind(')') + 1));
-        std::string skipped;
-        for (int field = 3; field < 9; ++field) {
-            fields >> skipped;
-        }
-        unsigned flags = 0;
-        count += fields >> flags && (flags & exiting) == 0 ? 1 : 0;
+        const std::string flags = thread_fact(task.path().filename(), 9);
+        count += !flags.empty() && (std::stoul(flags) & exiting) == 0 ? 1 : 0;
     }
     return count;
+}
+
+bool thread_sleeps(int thread) {
+    return thread_fact(show(thread), 3) == "S";
 }
 
 std::size_t allocated_bytes() {

@@ -109,4 +109,7 @@ std::size_t running_threads();
 std::size_t allocated_bytes();
 std::size_t resident_bytes();
 
+/// Whether the thread of this process that has this id waits in the kernel.
+bool thread_sleeps(int thread);
+
 } // namespace weft::test
