@@ -11,7 +11,7 @@ test_weft_test_verbs_choices_CXXFLAGS = $(TEST_CXXFLAGS)
 test_weft_test_verbs_choices_LDFLAGS = $(TEST_LINK_FLAGS)
 test_weft_test_verbs_choices_LDADD = libverbs-choices.la test/libharness.la
 
-test_weft_test_verbs_SOURCES = %D%/fabric_test.cpp
+test_weft_test_verbs_SOURCES = %D%/fabric_test.cpp %D%/lost_doorbells.cpp %D%/lost_doorbells.hpp
 test_weft_test_verbs_CPPFLAGS = $(TEST_CPPFLAGS)
 test_weft_test_verbs_CXXFLAGS = $(TEST_CXXFLAGS)
 test_weft_test_verbs_LDFLAGS = $(TEST_LINK_FLAGS)

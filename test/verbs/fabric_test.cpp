@@ -1,6 +1,7 @@
 // What only a fabric can show: its counters, its links failing, and the limit on locked memory.
 // These tests change network interfaces, so they run only in the guest of contrib/rdma-vm.
 #include "api/scenario.hpp"
+#include "verbs/lost_doorbells.hpp"
 
 #include <linux/capability.h>
 #include <sys/resource.h>
@@ -376,6 +377,26 @@ WEFT_TEST(one_silent_peer_does_not_cost_the_next_on_its_port_the_path) {
         CHECK_EQUAL(puts_over_verbs(side, silent), 0U);
     }
     CHECK_EQUAL(puts_over_verbs(side, living), 1U);
+}
+
+WEFT_TEST(requests_that_the_driver_forgets_are_carried_out) {
+    run_across({}, [](Rank& rank) {
+        const Window window = rank.window(WEFT_MEMORY_HOST, 64 * kib, 1);
+        const Buffer local(WEFT_MEMORY_HOST, window.size());
+        const Buffer message(WEFT_MEMORY_HOST, 1000);
+        const weft_key key = rank.exchange(window.key);
+        rank.get(rank.ep(), local.data(), local.size(), key);
+        pass_message(rank, message, 2);
+        local.fill(3);
+
+        const LostDoorbells lost;
+        rank.get(rank.ep(), local.data(), local.size(), key);
+        local.check_all(1);
+        const int for_the_get = LostDoorbells::count();
+        CHECK(for_the_get > 0);
+        pass_message(rank, message, 4);
+        CHECK(rank.index() == 1 || LostDoorbells::count() > for_the_get);
+    });
 }
 
 WEFT_TEST(with_64_kib_of_locked_memory_the_other_transports_go_on) {

@@ -20,6 +20,9 @@ constexpr std::uint32_t receives = 63;
 constexpr std::size_t slot_size = 128;
 static_assert(sizeof(ibv_grh) + sizeof(Datagram) <= slot_size);
 
+/// On Soft-RoCE; see `ring_doorbells`.
+constexpr std::chrono::milliseconds doorbell_period = 1s;
+
 } // namespace
 
 void Alarm::raise() {
@@ -202,18 +205,40 @@ void Attendant::run() {
     std::array<pollfd, 3> watched = {{{stop_.get(), POLLIN, 0},
                                       {port_.context()->async_fd, POLLIN, 0},
                                       {channel_->fd, POLLIN, 0}}};
+    const int timeout_ms = port_.is_soft_roce() ? static_cast<int>(doorbell_period.count()) : -1;
+    Instant rung = Clock::now();
     while (watched[0].revents == 0) {
+        if (port_.is_soft_roce() && Clock::now() >= rung + doorbell_period) {
+            ring_doorbells();
+            rung = Clock::now();
+        }
         try {
             read_events();
             read_datagrams();
         } catch (const std::bad_alloc&) {
             // Only a message is lost, or a datagram that will come again.
         }
-        poll(watched.data(), watched.size(), -1);
+        poll(watched.data(), watched.size(), timeout_ms);
         for (pollfd& one : watched) {
             if ((one.revents & (POLLERR | POLLHUP)) != 0) {
                 one.fd = -1; // The device has been removed.
             }
+        }
+    }
+}
+
+/// In Linux 6.1, Soft-RoCE's requester finds too many packets unacknowledged, and only then notes
+/// that it waits. If the last acknowledgement comes in between, the requests behind lie there
+/// without a timer or an error, until the next doorbell. The provider rings that even for a request
+/// that it refuses, such as an atomic without a buffer, which so takes no place in the queue.
+void Attendant::ring_doorbells() {
+    ibv_send_wr request{};
+    request.opcode = IBV_WR_ATOMIC_FETCH_AND_ADD;
+    const std::lock_guard lock(mutex_);
+    for (const auto& [nonce, contact] : contacts_) {
+        for (ibv_qp* qp : {contact->message_qp, contact->outbound_qp}) {
+            ibv_send_wr* refused = nullptr;
+            ibv_post_send(qp, &request, &refused);
         }
     }
 }

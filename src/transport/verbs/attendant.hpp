@@ -1,6 +1,7 @@
 // A port's sleeping thread, for what cannot wait until a worker polls. It reads the device's
 // asynchronous events, and answers other attendants' datagrams: a probe, which proves a path, or a
-// request to restart an inbound queue pair that has refused an access.
+// request to restart an inbound queue pair that has refused an access. On Soft-RoCE it also wakes
+// send queues that the driver has forgotten.
 #pragma once
 
 #include "transport/verbs/port.hpp"
@@ -36,6 +37,7 @@ struct Contact {
     Offer peer{};
     Alarm* alarm = nullptr;
     ibv_qp* message_qp = nullptr;
+    ibv_qp* outbound_qp = nullptr;
     ibv_qp* inbound_qp = nullptr;
 
     /// The attendant's own.
@@ -72,6 +74,7 @@ private:
     Status unreachable(const PortAddress& peer, std::string_view why) const;
 
     void run();
+    void ring_doorbells();
     void read_events();
     void end_links(const ibv_async_event& event, std::uint32_t qp);
     void read_datagrams();

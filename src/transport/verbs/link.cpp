@@ -55,6 +55,7 @@ Result<Offer> Link::open(Alarm& alarm) {
     }
     contact.alarm = &alarm;
     contact.message_qp = message_qp();
+    contact.outbound_qp = outbound_qp();
     contact.inbound_qp = inbound_qp();
     const Result<std::uint32_t> attendant_qp = attendant.add(contact);
     WEFT_TRY(attendant_qp.status());

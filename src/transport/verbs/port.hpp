@@ -66,6 +66,7 @@ public:
     [[nodiscard]] ibv_context* context() const { return context_.get(); }
     [[nodiscard]] ibv_pd* pd() const { return pd_.get(); }
     [[nodiscard]] bool has_atomics() const { return device.atomic_cap != IBV_ATOMIC_NONE; }
+    [[nodiscard]] bool is_soft_roce() const { return device.vendor_id == 0xffffff; }
     /// How many reads and atomics a queue pair answers at a time.
     [[nodiscard]] std::uint8_t responder_depth() const;
     /// Success if the port is up now.
