@@ -59,8 +59,9 @@ public:
               result_ = weft_cq_wait(cq, &entry, 1, sizeof entry, timeout_ms);
           }) {
         int naps = 0;
-        wait_until([&] { return result_ != running || (naps = thread_sleeps(id_) ? naps + 1 : 0) == 20; },
-                   "a thread to fall asleep");
+        wait_until(
+            [&] { return result_ != running || (naps = thread_sleeps(id_) ? naps + 1 : 0) == 20; },
+            "a thread to fall asleep");
     }
 
     int result() {

@@ -21,7 +21,7 @@ constexpr std::size_t slot_size = 128;
 static_assert(sizeof(ibv_grh) + sizeof(Datagram) <= slot_size);
 
 /// On Soft-RoCE; see `ring_doorbells`.
-constexpr std::chrono::milliseconds doorbell_period = 1s;
+constexpr Duration doorbell_period = 1s;
 
 } // namespace
 
@@ -58,6 +58,11 @@ Result<std::uint32_t> Attendant::add(Contact& contact) {
 void Attendant::remove(const Contact& contact) {
     const std::lock_guard lock(mutex_);
     contacts_.erase(contact.nonce);
+}
+
+void Attendant::reset_outbound(const Contact& contact) {
+    const std::lock_guard lock(mutex_);
+    Port::stop(contact.outbound_qp, IBV_QPS_RESET);
 }
 
 Status Attendant::start() {
@@ -205,18 +210,23 @@ void Attendant::run() {
     std::array<pollfd, 3> watched = {{{stop_.get(), POLLIN, 0},
                                       {port_.context()->async_fd, POLLIN, 0},
                                       {channel_->fd, POLLIN, 0}}};
-    const int timeout_ms = port_.is_soft_roce() ? static_cast<int>(doorbell_period.count()) : -1;
-    Instant rung = Clock::now();
+    Instant ring_at = Clock::now() + doorbell_period;
     while (watched[0].revents == 0) {
-        if (port_.is_soft_roce() && Clock::now() >= rung + doorbell_period) {
-            ring_doorbells();
-            rung = Clock::now();
-        }
         try {
             read_events();
             read_datagrams();
         } catch (const std::bad_alloc&) {
             // Only a message is lost, or a datagram that will come again.
+        }
+        int timeout_ms = -1;
+        if (port_.is_soft_roce()) {
+            const Instant now = Clock::now();
+            if (now >= ring_at) {
+                ring_doorbells();
+                ring_at = now + doorbell_period;
+            }
+            timeout_ms = static_cast<int>(
+                std::chrono::ceil<std::chrono::milliseconds>(ring_at - now).count());
         }
         poll(watched.data(), watched.size(), timeout_ms);
         for (pollfd& one : watched) {

@@ -60,6 +60,9 @@ public:
     /// Afterwards the attendant no longer touches the contact or its queue pairs.
     void remove(const Contact& contact);
 
+    /// Resets the outbound queue pair, at a moment when the attendant is not ringing its doorbell.
+    void reset_outbound(const Contact& contact);
+
     /// Waits until the peer's nonce has crossed the fabric and ours has come back. That takes the
     /// peer's attendant alone, which waits for nobody.
     Status prove(Contact& contact, const Offer& peer);

@@ -303,7 +303,7 @@ void Transfers::cancel(Slot& slot, const Status& why) {
 }
 
 void Transfers::refused(std::uint32_t index, const Status& why) {
-    Port::stop(link_.outbound_qp(), IBV_QPS_RESET);
+    link_.attendant.reset_outbound(link_.contact);
     ring_.suspend();
     restarting_ = true;
     ++epoch_;
