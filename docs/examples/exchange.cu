@@ -89,8 +89,7 @@ bool play(unsigned rank, int socket) {
     const weft::Worker worker(context, WEFT_WORKER_PROGRESS_THREAD);
     const Card peer = trade(socket, Card{worker.address(), data_region.key(), signal_region.key()});
     const weft::Ep ep(worker, peer.address);
-    const weft::DeviceChannel channel(ep, data_region, peer.data_key, signal_region,
-                                      peer.signal_key);
+    const weft::Channel channel(ep, data_region, peer.data_key, signal_region, peer.signal_key);
     trade(socket, 'r'); // Both are ready.
 
     send_all<<<blocks, 256>>>(channel.handle(), data, rank + 1);

@@ -97,7 +97,7 @@ bool load(const Store& store) {
     weft_channel_params params{};
     params.local = region.get();
     params.key = store.key;
-    const weft::DeviceChannel channel(ep, params);
+    const weft::Channel channel(ep, params);
 
     for (unsigned number = 0; number < batches; ++number) {
         const unsigned side = number % 2;

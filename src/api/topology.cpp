@@ -27,15 +27,8 @@ Result<const Layout::Node*> find_device(const Layout& layout, const char* name) 
                    "' (weft-info --topology shows bus ids and adapters' interfaces)");
 }
 
-/// Fills a caller's struct of any version: cut or padded to its size, which stays as it is.
 template <typename Info>
-Status fill(Info* out, Info known) {
-    constexpr std::size_t largest_believable = 1024;
-    WEFT_TRY(require(out, "the struct for the answer"));
-    const std::size_t size = known.struct_size = out->struct_size;
-    if (size < 2 * sizeof(std::uint32_t) || size > largest_believable) {
-        return invalid("struct_size is ", size, ": set it to the struct's size");
-    }
+Status fill(Info* out, std::size_t size, const Info& known) {
     std::size_t count = 0;
     return list<Info>({&known, 1}, out, 1, size, count);
 }
@@ -62,14 +55,15 @@ const char* weft_node_kind_name(weft_node_kind kind) {
     return name_at(names, static_cast<std::size_t>(kind) - WEFT_NODE_MACHINE);
 }
 
-weft_status weft_topology_cpu(weft_context* context, weft_cpu_info* cpu) {
+weft_status weft_topology_cpu(weft_context* context, weft_cpu_info* cpu, size_t info_size) {
     return enter(__func__, [&]() -> Status {
         const Result<const Layout*> layout = layout_of(context);
         WEFT_TRY(layout.status());
         const Layout::Cpu& known = (*layout)->cpu;
-        return fill(cpu, {0, static_cast<weft_cpu_kind>(known.kind), known.model.c_str(),
-                          known.architecture.c_str(), known.packages, known.numa_nodes, known.cores,
-                          known.threads});
+        return fill(cpu, info_size,
+                    {static_cast<weft_cpu_kind>(known.kind), 0, known.model.c_str(),
+                     known.architecture.c_str(), known.packages, known.numa_nodes, known.cores,
+                     known.threads});
     });
 }
 
@@ -93,7 +87,7 @@ int weft_topology_gpus(weft_context* context, weft_gpu_info* gpus, size_t capaci
 }
 
 weft_status weft_topology_link(weft_context* context, const char* device, const char* other_device,
-                               weft_link_info* link) {
+                               weft_link_info* link, size_t info_size) {
     return enter(__func__, [&]() -> Status {
         const Result<const Layout*> layout = layout_of(context);
         WEFT_TRY(layout.status());
@@ -102,7 +96,7 @@ weft_status weft_topology_link(weft_context* context, const char* device, const 
         const Result<const Layout::Node*> other = find_device(**layout, other_device);
         WEFT_TRY(other.status());
         const Layout::Link found = (*layout)->link(**one, **other);
-        return fill(link, {0, static_cast<weft_distance>(found.distance), found.gb_s});
+        return fill(link, info_size, {static_cast<weft_distance>(found.distance), 0, found.gb_s});
     });
 }
 

@@ -21,8 +21,8 @@ template <typename... Owners>
 constexpr bool move_only = ((std::is_nothrow_move_constructible_v<Owners> &&
                              std::is_nothrow_move_assignable_v<Owners> &&
                              !std::is_copy_constructible_v<Owners>)&&...);
-static_assert(move_only<Context, Memory, Region, Worker, Cq, Ep, Explanation, Listener, Group,
-                        DeviceChannel>);
+static_assert(
+    move_only<Context, Memory, Region, Worker, Cq, Ep, Explanation, Listener, Group, Channel>);
 
 template <typename Action>
 Error error_of(const Action& action) {
@@ -311,11 +311,11 @@ WEFT_TEST(a_channel_explains_its_path) {
     params.flags = WEFT_CHANNEL_HOST;
     params.local = region.get();
     params.key = region.key();
-    const DeviceChannel channel(Ep(worker, worker.address()), params);
+    const Channel channel(Ep(worker, worker.address()), params);
     const auto [protocol, transport] = channel.path();
     CHECK_EQUAL(protocol, "proxy");
     CHECK_CONTAINS(channel.explain().text(), "proxy over " + transport);
-    CHECK_EQUAL(error_of([] { return DeviceChannel().path(); }).status(), WEFT_ERR_INVALID_HANDLE);
+    CHECK_EQUAL(error_of([] { return Channel().path(); }).status(), WEFT_ERR_INVALID_HANDLE);
 }
 
 WEFT_TEST(a_saved_calibration_reaches_a_later_context) {

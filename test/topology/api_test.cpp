@@ -18,23 +18,24 @@ Context pci_machine() {
 
 WEFT_TEST(context_describes_the_injected_machine) {
     const Context context = pci_machine();
-    const weft_cpu_info cpu = context.cpu();
+    const weft_cpu_info cpu = context.topology_cpu();
     CHECK_EQUAL(std::string(weft_cpu_kind_name(cpu.kind)), "Intel");
     CHECK_CONTAINS(cpu.model, "Xeon");
     CHECK_EQUAL(cpu.packages, 2U);
     CHECK_EQUAL(context.topology_nodes().size(), 24U);
     CHECK_CONTAINS(context.topology_xml(), "WeftGpu7BusId");
 
-    const std::vector<weft_gpu_info> gpus = context.gpus();
+    const std::vector<weft_gpu_info> gpus = context.topology_gpus();
     CHECK_EQUAL(gpus.size(), 8U);
-    CHECK_EQUAL(context.link(gpus[6].bus_id, "00000000:8D:00.0").distance, WEFT_DISTANCE_NVL);
-    CHECK_EQUAL(context.link(gpus[6].bus_id, gpus[7].bus_id).bandwidth_gb_s, 300.0);
-    CHECK_EQUAL(context.link("mlx5_0", gpus[2].bus_id).distance, WEFT_DISTANCE_PXB);
+    CHECK_EQUAL(context.topology_link(gpus[6].bus_id, "00000000:8D:00.0").distance,
+                WEFT_DISTANCE_NVL);
+    CHECK_EQUAL(context.topology_link(gpus[6].bus_id, gpus[7].bus_id).bandwidth_gb_s, 300.0);
+    CHECK_EQUAL(context.topology_link("mlx5_0", gpus[2].bus_id).distance, WEFT_DISTANCE_PXB);
 }
 
 WEFT_TEST(context_describes_this_machine) {
     const Context context;
-    CHECK(context.cpu().threads >= 1);
+    CHECK(context.topology_cpu().threads >= 1);
     CHECK_EQUAL(context.topology_nodes().at(0).kind, WEFT_NODE_MACHINE);
 }
 
@@ -64,16 +65,19 @@ WEFT_TEST(listing_keeps_to_capacity_and_element_size) {
 WEFT_TEST(bad_arguments_are_named) {
     const Context owner = pci_machine();
     weft_context* context = owner.get();
-    weft_link_info link = {sizeof(link), WEFT_DISTANCE_LOC, -1};
-    CHECK_EQUAL(weft_topology_link(context, "mlx5_0", "mlx5_9", &link), WEFT_ERR_INVALID_ARGUMENT);
+    weft_link_info link = {WEFT_DISTANCE_LOC, 0, -1};
+    CHECK_EQUAL(weft_topology_link(context, "mlx5_0", "mlx5_9", &link, sizeof link),
+                WEFT_ERR_INVALID_ARGUMENT);
     CHECK_CONTAINS(weft_last_error(), "mlx5_9");
     CHECK_EQUAL(link.bandwidth_gb_s, -1.0);
-    CHECK_EQUAL(weft_topology_link(context, nullptr, "ib0", &link), WEFT_ERR_INVALID_ARGUMENT);
-    CHECK_EQUAL(weft_topology_link(context, "ib0", "ib1", nullptr), WEFT_ERR_INVALID_ARGUMENT);
+    CHECK_EQUAL(weft_topology_link(context, nullptr, "ib0", &link, sizeof link),
+                WEFT_ERR_INVALID_ARGUMENT);
+    CHECK_EQUAL(weft_topology_link(context, "ib0", "ib1", nullptr, sizeof link),
+                WEFT_ERR_INVALID_ARGUMENT);
 
-    weft_cpu_info unsized{};
-    CHECK_EQUAL(weft_topology_cpu(context, &unsized), WEFT_ERR_INVALID_ARGUMENT);
-    CHECK_CONTAINS(weft_last_error(), "struct_size");
+    weft_cpu_info cpu{};
+    CHECK_EQUAL(weft_topology_cpu(context, &cpu, 0), WEFT_ERR_INVALID_ARGUMENT);
+    CHECK_CONTAINS(weft_last_error(), "size");
     CHECK_EQUAL(weft_topology_xml(context, nullptr), WEFT_ERR_INVALID_ARGUMENT);
     CHECK_EQUAL(weft_topology_nodes(context, nullptr, 4, sizeof(weft_node_info)),
                 WEFT_ERR_INVALID_ARGUMENT);

@@ -9,18 +9,18 @@ namespace weft {
 inline namespace api_v1 {
 
 /// Declare it after its regions and its worker.
-class DeviceChannel : public wrap::Owner<weft_channel, weft_channel_destroy> {
+class Channel : public wrap::Owner<weft_channel, weft_channel_destroy> {
 public:
-    DeviceChannel() = default;
+    Channel() = default;
     /// `struct_size` need not be set.
-    DeviceChannel(const Ep& ep, weft_channel_params params) {
+    Channel(const Ep& ep, weft_channel_params params) {
         params.struct_size = sizeof(params);
         create(weft_channel_create, ep.get(), &params);
     }
     /// With all four sides.
-    DeviceChannel(const Ep& ep, const Region& local, weft_key key, const Region& signals,
-                  weft_key signal_key)
-        : DeviceChannel(ep, {0, 0, local.get(), key, signals.get(), signal_key, 0, 0, 0}) {}
+    Channel(const Ep& ep, const Region& local, weft_key key, const Region& signals,
+            weft_key signal_key)
+        : Channel(ep, {0, 0, local.get(), key, signals.get(), signal_key, 0, 0, 0}) {}
 
     using Owner::get;
 
@@ -50,7 +50,7 @@ public:
     void stop() const { wrap::checked(weft_channel_stop(get())); }
     void resume() const { wrap::checked(weft_channel_resume(get())); }
 
-    // In the order of a cudaStream_t.
+    // In the order of a cudaStream_t. As in std::chrono's waits, a negative timeout has passed.
     void put(std::uint64_t local_offset, std::uint64_t remote_offset, std::uint64_t length,
              void* stream) const {
         wrap::checked(weft_stream_put(get(), local_offset, remote_offset, length, stream));

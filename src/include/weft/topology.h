@@ -52,8 +52,8 @@ WEFT_API const char* weft_distance_name(weft_distance distance);
 WEFT_API const char* weft_node_kind_name(weft_node_kind kind);
 
 typedef struct weft_cpu_info {
-    uint32_t struct_size; /**< Set by the caller. */
     weft_cpu_kind kind;
+    uint32_t reserved;
     const char* model;
     const char* architecture; /**< As uname gives it. */
     uint32_t packages;
@@ -63,7 +63,7 @@ typedef struct weft_cpu_info {
 } weft_cpu_info;
 
 /** Describes the machine's processors. */
-WEFT_API weft_status weft_topology_cpu(weft_context* context, weft_cpu_info* cpu);
+WEFT_API weft_status weft_topology_cpu(weft_context* context, weft_cpu_info* cpu, size_t info_size);
 
 typedef struct weft_node_info {
     weft_node_kind kind;
@@ -100,8 +100,8 @@ WEFT_API int weft_topology_gpus(weft_context* context, weft_gpu_info* gpus, size
                                 size_t element_size);
 
 typedef struct weft_link_info {
-    uint32_t struct_size; /**< Set by the caller. */
     weft_distance distance;
+    uint32_t reserved;
     /** Of the NVLinks between the two, else of the narrowest PCI link on the way; 0 for LOC. */
     double bandwidth_gb_s;
 } weft_link_info;
@@ -109,7 +109,8 @@ typedef struct weft_link_info {
 /** The way between two PCI devices. Each is named by its bus id (in either case, with a domain of 4
  *  or 8 digits) or by one of an adapter's interfaces. One that the machine lacks is an error. */
 WEFT_API weft_status weft_topology_link(weft_context* context, const char* device,
-                                        const char* other_device, weft_link_info* link);
+                                        const char* other_device, weft_link_info* link,
+                                        size_t info_size);
 
 /** The topology as hwloc XML with the GPUs' facts added: the text that WEFT_TOPOLOGY_FILE takes. */
 WEFT_API weft_status weft_topology_xml(weft_context* context, const char** xml);

@@ -5,7 +5,8 @@
  *    weft_last_error() says why, and nothing has happened, unless it is WEFT_ERR_BROKEN.
  *  - A `*_params` struct starts with its size. Zero in a field means the default, and a null
  *    pointer in place of the struct means all defaults. Unknown flags are an error.
- *  - An array of structs is passed with the size of one element.
+ *  - A struct that a call fills is passed with its size, and an array of structs with the size of
+ *    one element.
  *  - A context may be used from any thread. A worker, with its endpoints and queues, is used by
  *    one thread at a time, unless it was made thread-safe.
  */

@@ -68,7 +68,7 @@ std::vector<Finding> examine_machine(const Context& context) {
             reaches_gpus = reaches_gpus || (one.local_kinds & 1U << WEFT_MEMORY_CUDA) != 0;
         }
     }
-    if (const std::size_t gpus = context.gpus().size(); gpus > 0 && !reaches_gpus) {
+    if (const std::size_t gpus = context.topology_gpus().size(); gpus > 0 && !reaches_gpus) {
         findings.push_back({Finding::warning, "GPUs",
                             "this machine has " + std::to_string(gpus) +
                                 ", and no transport reaches them (mend what a note above names, or "

@@ -110,7 +110,7 @@ Finding play(const Probe& probe, std::size_t index, perf::SideChannels channels)
 } // namespace
 
 std::vector<Probe> plan_probes(const Context& context) {
-    const bool has_gpu = !context.gpus().empty();
+    const bool has_gpu = !context.topology_gpus().empty();
     std::vector<Probe> probes;
     for (const weft_transport_info& one : context.transports()) {
         if (one.missing != nullptr) {

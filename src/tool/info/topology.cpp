@@ -67,7 +67,7 @@ void print_heading(const Context& context) {
             std::printf("From %s (WEFT_TOPOLOGY_FILE)\n", setting.value);
         }
     }
-    const weft_cpu_info cpu = context.cpu();
+    const weft_cpu_info cpu = context.topology_cpu();
     const std::string text =
         joined({weft_cpu_kind_name(cpu.kind), cpu.architecture, counted(cpu.packages, "package"),
                 counted(cpu.numa_nodes, "NUMA node"), counted(cpu.cores, "core"),
@@ -167,7 +167,7 @@ void print_matrix(const Context& context, const char* title, const std::vector<D
     for (const Device& device : devices) {
         Row& row = rows.emplace_back(Row{device.label});
         for (const weft_gpu_info& gpu : gpus) {
-            row.push_back(cell(context.link(device.bus_id, gpu.bus_id)));
+            row.push_back(cell(context.topology_link(device.bus_id, gpu.bus_id)));
         }
     }
     std::puts("");
@@ -196,7 +196,7 @@ void print_links_as_json(const Context& context, const std::vector<Device>& devi
                          const Gpus& gpus) {
     for (const Device& device : devices) {
         for (const Device& gpu : gpu_devices(gpus)) {
-            const weft_link_info link = context.link(device.bus_id, gpu.bus_id);
+            const weft_link_info link = context.topology_link(device.bus_id, gpu.bus_id);
             print_json({{"type", "link"},
                         {"from", device.label.c_str()},
                         {"to", gpu.label.c_str()},
@@ -209,7 +209,7 @@ void print_links_as_json(const Context& context, const std::vector<Device>& devi
 }
 
 void print_as_json(const Context& context, const Nodes& nodes, const Gpus& gpus) {
-    const weft_cpu_info cpu = context.cpu();
+    const weft_cpu_info cpu = context.topology_cpu();
     print_json({{"type", "cpu"},
                 {"kind", weft_cpu_kind_name(cpu.kind)},
                 {"model", cpu.model},
@@ -250,7 +250,7 @@ void print_as_json(const Context& context, const Nodes& nodes, const Gpus& gpus)
 
 void report_topology(const Context& context, Format format) {
     const auto print = format == Format::json ? print_as_json : print_as_text;
-    print(context, context.topology_nodes(), context.gpus());
+    print(context, context.topology_nodes(), context.topology_gpus());
 }
 
 void dump_topology(const Context& context, const std::string& path) {

@@ -51,7 +51,7 @@ protected:
             params.key = rank_.key(remote_side);
         }
         params.device = device();
-        channel_ = DeviceChannel(rank_.ep(), params);
+        channel_ = weft::Channel(rank_.ep(), params);
     }
 
     /// It naps, since asking the driver without a pause would slow the proxy's calls.
@@ -67,7 +67,7 @@ protected:
     std::array<Memory, 2> words_;
     std::array<Region, 2> word_regions_;
     Region source_;
-    DeviceChannel channel_;
+    weft::Channel channel_;
 };
 
 /// The kernel puts and signals; the remote side's thread sees that, and answers in kind.

@@ -54,21 +54,20 @@ public:
         return wrap::list(weft_context_hardware_counters, get());
     }
 
-    [[nodiscard]] weft_cpu_info cpu() const {
+    [[nodiscard]] weft_cpu_info topology_cpu() const {
         weft_cpu_info cpu{};
-        cpu.struct_size = sizeof(cpu);
-        wrap::checked(weft_topology_cpu(get(), &cpu));
+        wrap::checked(weft_topology_cpu(get(), &cpu, sizeof(cpu)));
         return cpu;
     }
     [[nodiscard]] std::vector<weft_node_info> topology_nodes() const {
         return wrap::list(weft_topology_nodes, get());
     }
-    [[nodiscard]] std::vector<weft_gpu_info> gpus() const {
+    [[nodiscard]] std::vector<weft_gpu_info> topology_gpus() const {
         return wrap::list(weft_topology_gpus, get());
     }
-    [[nodiscard]] weft_link_info link(const char* device, const char* other_device) const {
-        weft_link_info link{sizeof(link), WEFT_DISTANCE_SYS, 0};
-        wrap::checked(weft_topology_link(get(), device, other_device, &link));
+    [[nodiscard]] weft_link_info topology_link(const char* device, const char* other_device) const {
+        weft_link_info link{WEFT_DISTANCE_SYS, 0, 0};
+        wrap::checked(weft_topology_link(get(), device, other_device, &link, sizeof(link)));
         return link;
     }
     [[nodiscard]] std::string topology_xml() const {

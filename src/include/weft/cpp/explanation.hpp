@@ -6,7 +6,7 @@
 namespace weft {
 inline namespace api_v1 {
 
-/// How the selector has ranked the ways of doing something. Ep, Group and DeviceChannel give one.
+/// How the selector has ranked the ways of doing something. Ep, Group and Channel give one.
 class Explanation : public wrap::Owner<weft_explanation, weft_explanation_destroy> {
 public:
     Explanation() = default;
