@@ -29,6 +29,7 @@ Result<const Layout::Node*> find_device(const Layout& layout, const char* name) 
 
 template <typename Info>
 Status fill(Info* out, std::size_t size, const Info& known) {
+    WEFT_TRY(require(out, "the struct for the answer"));
     std::size_t count = 0;
     return list<Info>({&known, 1}, out, 1, size, count);
 }
