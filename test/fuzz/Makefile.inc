@@ -17,11 +17,13 @@ fuzz_sources = \
 	%D%/sockets.hpp \
 	%D%/stage.cpp %D%/stage.hpp \
 	%D%/tcp.cpp \
+	%D%/topology.cpp \
 	%D%/wireup.cpp
 
 fuzz_cuda_sources = %D%/cuda_ipc.cpp
 fuzz_ofi_sources = %D%/ofi.cpp %D%/ofi_double.cpp %D%/ofi_double.hpp %D%/provider.cpp
-fuzz_verbs_sources = %D%/verbs.cpp %D%/verbs_double.cpp %D%/verbs_double.hpp
+fuzz_verbs_sources = %D%/verbs.cpp %D%/verbs_double.cpp %D%/verbs_double.hpp \
+	%D%/verbs_settings.cpp
 
 if HAVE_CUDA
 fuzz_sources += $(fuzz_cuda_sources)

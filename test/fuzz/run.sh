@@ -1,7 +1,11 @@
 #!/usr/bin/env bash
 # Runs the fuzz targets, or those that the arguments name: each for its own small number of inputs,
 # from a fixed seed. With TEST_FUZZ_SECONDS, each runs for that long from a random seed, and goes on
-# from its last run's inputs. An input that fails is kept in asan/fuzz/.
+# from its last run's inputs. An input that fails is kept in asan/fuzz/. TEST_BUILD_DIR names the
+# build (./build), in which `make check` has been run.
+TEST_SOURCE_DIR=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+TEST_BUILD_DIR=$(cd "${TEST_BUILD_DIR:-build}" && pwd) || exit
+export TEST_SOURCE_DIR TEST_BUILD_DIR
 # shellcheck source=../asan/common.sh
 source "$TEST_SOURCE_DIR/test/asan/common.sh"
 

@@ -3,6 +3,7 @@ TOPOLOGY_TEST_CPPFLAGS = $(TEST_CPPFLAGS) -DTOPOLOGY_MACHINES='"$(abs_srcdir)/%D
 check_PROGRAMS += test/weft-test-topology
 TESTS += test/weft-test-topology
 test_weft_test_topology_SOURCES = \
+	%D%/answers.hpp \
 	%D%/distance_test.cpp \
 	%D%/file_test.cpp \
 	%D%/live_test.cpp \
