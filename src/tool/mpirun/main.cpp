@@ -28,7 +28,7 @@ that make the job use Weft. Every WEFT_* variable reaches every rank.
 
 These come first. All that follows them is the launcher's.
 
-Example: WEFT_STATS=y weft-mpirun -n 4 ./program
+Example: WEFT_STATS=y weft-mpirun -n 2 ./program
 )";
 
 struct Request {
@@ -182,7 +182,7 @@ int launch(const Request& request) {
     if (!ending.was_interrupted && receipt.is_unsigned()) {
         std::cerr << "weft-mpirun: Weft was not selected: the job's first rank did not open the "
                      "provider.\n"
-                     "  The program may have ended before MPI_Init, an argument may have chosen "
+                     "  The job may not have got as far as MPI_Init, an argument may have chosen "
                      "another transport, or\n"
                      "  its MPI may lack libfabric support or not be that of "
                   << launcher << ". FI_LOG_LEVEL=info says more.\n"
