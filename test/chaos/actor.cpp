@@ -24,13 +24,6 @@ void keep_line(void* actor, weft_log_level /*level*/, const char* line) {
     self.board.note("rank %zu logs: %s", self.rank, line);
 }
 
-/// What a fault may turn into. The other errors say that the caller, the peer or Weft is wrong.
-bool is_misfortune(weft_status status) {
-    return status == WEFT_ERR_PEER_LOST || status == WEFT_ERR_NO_MEMORY ||
-           status == WEFT_ERR_LIMIT || status == WEFT_ERR_SYSTEM || status == WEFT_ERR_NO_PATH ||
-           status == WEFT_ERR_DEVICE;
-}
-
 void throw_if_broken(int status) {
     if (status == WEFT_ERR_BROKEN) {
         throw BrokenDown();
@@ -38,6 +31,12 @@ void throw_if_broken(int status) {
 }
 
 } // namespace
+
+bool is_misfortune(weft_status status) {
+    return status == WEFT_ERR_PEER_LOST || status == WEFT_ERR_NO_MEMORY ||
+           status == WEFT_ERR_LIMIT || status == WEFT_ERR_SYSTEM || status == WEFT_ERR_NO_PATH ||
+           status == WEFT_ERR_DEVICE;
+}
 
 bool runs_over(std::string_view transport) {
     return transports_forced() && transport_allowed(transport);

@@ -154,6 +154,9 @@ private:
     std::set<weft_peer_id> lost_;
 };
 
+/// What a fault may turn into. The other errors say that the caller, the peer or Weft is wrong.
+bool is_misfortune(weft_status status);
+
 /// Whether WEFT_TRANSPORTS asks for it.
 bool runs_over(std::string_view transport);
 

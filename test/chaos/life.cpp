@@ -302,8 +302,9 @@ private:
     bool tidy_ = false;
 };
 
-/// Has the libraries set up what they keep for the life of the process.
-void warm_up(bool gpu) {
+/// Has the libraries set up what they keep for the life of the process. False if a fault got in the
+/// way: a killed rank's successor starts amid the storm, perhaps as the link goes down.
+bool warm_up(const Seat& seat, bool gpu) {
     Side side;
     Side other;
     side.neighbours = {other.worker};
@@ -312,9 +313,18 @@ void warm_up(bool gpu) {
         if (gpu || !needs_gpu(kind)) {
             const test::Window window = other.window(kind, mib, 1);
             const Buffer buffer = side.buffer(gpu ? WEFT_MEMORY_CUDA : kind, window.size());
-            side.get(ep, buffer.data(), buffer.size(), window.key);
+            const Entry entry = side.outcome(
+                CALL(weft_get(ep, buffer.data(), buffer.size(), window.key, 0, nullptr)));
+            if (entry.status == WEFT_OK) {
+                continue;
+            }
+            if (!seat.hurt || !is_misfortune(entry.status)) {
+                FAIL("no fault explains the failure of a get in the warm-up: " + entry.text);
+            }
+            return false;
         }
     }
+    return true;
 }
 
 std::string list_descriptors() {
@@ -370,7 +380,7 @@ void play(Board& board, const Run& run, std::size_t rank, std::uint64_t generati
         set_subject("round with seed " + show(board.seed.load()) + ", rank " + show(rank));
     };
     name_the_round();
-    warm_up(run.gpu);
+    wait_until([&] { return warm_up(seat, run.gpu); }, "a warm-up without a fault");
     const Holdings start = Holdings::now(run.gpu);
     employ(&gambler);
     for (std::uint64_t turn = board.turn; stage_of(turn) != Stage::leave; turn = board.turn) {
