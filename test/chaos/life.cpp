@@ -316,6 +316,8 @@ bool warm_up(const Seat& seat, bool gpu) {
             const Entry entry = side.outcome(
                 CALL(weft_get(ep, buffer.data(), buffer.size(), window.key, 0, nullptr)));
             if (entry.status == WEFT_OK) {
+                CHECK_EQUAL(entry.op, WEFT_OP_GET);
+                CHECK_EQUAL(entry.length, buffer.size());
                 continue;
             }
             if (!seat.hurt || !is_misfortune(entry.status)) {
